@@ -1,0 +1,31 @@
+defaults:
+  - _self_
+  - backend: local
+  - engine: auto
+  - model: syntopy_route
+
+description: ""
+mode: recovery      # recovery, sbc or posterior_sbc
+replicates: 400
+seed: 0
+level: 0.01         # of the calibration verdict, family-wise over the study
+n_jobs: -1          # -1: a worker per core
+output: null        # a folder; by default under outputs/
+dry_run: false
+
+engine:
+  target_ess: 400   # effective draws for every parameter
+  pilot_ess: 10000  # the same, for the fit to a pilot dataset that truths are drawn from
+  timeout: 600      # seconds per replicate, compiling aside
+  # For Markov chains, the fallback of auto included:
+  chains: 2
+  tune: 400
+  draws: null       # per chain; null: as many as target_ess needs
+  target_accept: 0.85
+  retries: 3        # longer or more careful runs, before a fit is flagged
+
+design: {}
+truth: {}
+priors: {}
+data:
+  path: null

@@ -1,0 +1,2 @@
+name: auto
+sampler: harness.engines.auto:Auto

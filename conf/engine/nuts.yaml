@@ -1,0 +1,2 @@
+name: nuts
+sampler: harness.engines.nuts:Nuts

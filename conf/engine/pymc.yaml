@@ -1,0 +1,2 @@
+name: pymc
+sampler: harness.engines.plain_pymc:PlainPymc

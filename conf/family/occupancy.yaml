@@ -1,0 +1,30 @@
+# @package _global_
+schema: harness.occupancy.schema:OccupancyCell
+
+model:
+  family: harness.occupancy.family:Occupancy
+  latent: integrated    # or noncentered, centered
+
+design:
+  sites: 50
+  visits: 11            # or a list, repeated over the sites
+  community: normal     # or heavy_tailed, skewed
+  tail_degrees: 4       # of the heavy-tailed community's t distribution
+  skewness: -1.5        # of the skewed community's logit occurrence
+  min_detected: null    # redraw datasets with fewer species; null: 1 in SBC of the augmented model, else 0
+
+truth:
+  richness: 138         # set truth.omega instead to draw it from Binomial(model.M, omega)
+  mu_detection: -2.0
+  mu_occurrence: -2.04
+  sd_detection: 1.12
+  sd_occurrence: 2.25
+  rho: 0.54
+
+priors:
+  mu_detection: {dist: Normal, mu: 0, sigma: 2}
+  mu_occurrence: {dist: Normal, mu: 0, sigma: 2}
+  sd_detection: {dist: Exponential, lam: 1}
+  sd_occurrence: {dist: Exponential, lam: 1}
+  rho: {dist: LKJCorr, eta: 2}
+  omega: {dist: Beta, alpha: 0.001, beta: 1}

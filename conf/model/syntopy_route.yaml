@@ -1,0 +1,8 @@
+# @package _global_
+defaults:
+  - /family: syntopy
+  - _self_
+
+model:
+  name: syntopy_route
+  scale: route

@@ -1,0 +1,1 @@
+"""From a study file and overrides to validated cells."""

@@ -1,0 +1,173 @@
+"""Compose a study: Hydra's defaults, then the study file, the grid and the overrides."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+
+from harness.config.files import GROUPS, defaults, find_study, read_yaml, suggest
+from harness.config.grid import combinations, override_axes, read_axes
+from harness.config.overrides import Settings, assign, flatten, show, within
+from harness.errors import InputError
+from harness.loading import locate
+from harness.schema import Cell, RunSettings
+
+
+@dataclass(frozen=True)
+class Point:
+    """A cell, with its place in the grid: a label for each axis and each key that an axis sets."""
+
+    labels: dict[str, Any]
+    cell: Cell
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    points: list[Point]
+    axes: list[str]
+    pinned: dict[str, Any]
+    """The axes that an override holds at one value."""
+    run: RunSettings
+    command: str
+
+
+def validate[M: BaseModel](schema: type[M], config: dict[str, Any]) -> M:
+    """Check a config, naming the first key at fault."""
+    try:
+        return schema.model_validate(config)
+    except ValidationError as error:
+        first = error.errors()[0]
+        node, path = config, []
+        for part in first["loc"]:
+            if isinstance(node, dict) and (part in node or first["type"] == "missing"):
+                parent, node = node, node.get(str(part), {})
+                path.append(str(part))
+        key = ".".join(path)
+        problem = first["msg"].removeprefix("Value error, ").replace("Input should", "should")
+        if first["type"] == "extra_forbidden":
+            key = next(iter(flatten({key: node})), key)
+            section: Any = schema
+            for name in path[:-1]:
+                section = section.model_fields[name].annotation if name in section.model_fields else section
+            known = {*getattr(section, "model_fields", parent), *(() if path[:-1] else RunSettings.model_fields)}
+            problem = f"unknown key; {suggest(path[-1], known - {path[-1]})}"
+        elif first["type"] == "missing":
+            problem = "needs a value"
+        elif path:
+            problem += f", got {show(first['input'])!r}"
+        raise InputError(f"{key}: {problem}" if key else problem) from None
+
+
+def _resolve(layers: list[Settings]) -> tuple[Cell, RunSettings, dict[str, Any]]:
+    """One cell, its run settings, and the default priors."""
+    explicit = {key: value for layer in layers for key, value in layer.items()}
+    choices = {group: str(explicit[group]) for group in GROUPS if group in explicit}
+    if "model.function" in explicit:
+        choices.setdefault("model", "own")
+    config = defaults(choices)
+    schema, default_priors = locate(config.pop("schema"), "schema"), flatten(config["priors"])
+    if explicit.get("data.path") is not None:
+        # The pilot stands in for the default sizes and truths.
+        config["design"] |= dict.fromkeys(schema.sizes)
+        config["truth"] = {}
+    for layer in layers:
+        assign(config, {key: value for key, value in layer.items() if key not in GROUPS})
+    if "${" in repr(config):
+        try:
+            config = OmegaConf.to_container(OmegaConf.create(config), resolve=True)  # type: ignore[assignment]
+        except OmegaConfBaseException as error:
+            raise InputError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    run = validate(RunSettings, {key: config.pop(key) for key in RunSettings.model_fields})
+    if run.n_jobs == 0:
+        raise InputError("n_jobs: should be at least 1, or -1 for a worker per core")
+    if run.backend.address and run.backend.name != "dask":
+        raise InputError("backend.address: needs backend=dask")
+    cell = validate(schema, config)
+    if cell.mode == "posterior_sbc" and not cell.uses_pilot:
+        raise InputError("data.path: mode=posterior_sbc needs a real dataset")
+    return cell, run, default_priors
+
+
+def _check_priors(cell: Cell, default_priors: dict[str, Any], checked: set[str]) -> None:
+    for name, domain in cell.domains().items():
+        key = cell.prior_key(name)
+        prior = cell.priors[key]
+        shipped = {k.partition(".")[2]: v for k, v in default_priors.items() if within(k, key)}
+        if prior.model_dump() != shipped and repr((prior, domain)) not in checked:
+            from harness.toolkit.priors import check_prior  # PyMC is slow to import
+
+            check_prior(key, prior, domain)
+            checked.add(repr((prior, domain)))
+
+
+def _refuse_idle(keys: list[str], cells: list[Cell]) -> None:
+    """No override is silently ignored."""
+    idle = [cell.idle_keys() for cell in cells]
+    for key in keys:
+        reasons = [next((why for prefix, why in keys.items() if within(key, prefix)), None) for keys in idle]
+        if all(reasons):
+            raise InputError(f"{key}: has no effect, because {reasons[0]}")
+
+
+def _word(value: Any) -> str:
+    """A value in Hydra's override grammar."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_word(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_word, value))}]"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    return repr(value) if isinstance(value, str) and set(value) & set(",=[]{}()'") else str(value)
+
+
+def command_line(settings: Mapping[str, Any], *verbs: str) -> str:
+    """The command that has these settings."""
+    grid = settings.get("grid") or {}
+    words = [f"{key}={_word(value)}" for key, value in settings.items() if key != "grid"]
+    words += [f"{key}={','.join(map(_word, values))}" for key, values in grid.items()]
+    return shlex.join(["python", "-m", "harness", *verbs, *(["-m"] if grid else []), *words])
+
+
+def compose_study(settings: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Study:
+    """`settings` are the user's overrides, with `study` and `grid`. `base` goes between them and the file."""
+    given = dict(settings)
+    below = dict(base or {})
+    name = given.pop("study", None) or below.pop("study", None)
+    path = find_study(str(name)) if name is not None else None
+    file = read_yaml(path) if path else {}
+    if "checks" in file:
+        raise InputError(f"study: {path} configures a gate; run `python -m harness gate study={name}`")
+    below_sweeps, sweeps = read_axes(below.pop("grid", {})), read_axes(given.pop("grid", None) or {})
+    if "study" in sweeps:
+        raise InputError("study: cannot be swept; run each study on its own")
+    overrides = flatten(given)
+    axes, below = override_axes(read_axes(file.pop("grid", {})), flatten(below), below_sweeps)
+    axes, remaining = override_axes(axes, overrides, sweeps)
+    for key in {key for steps in axes.values() for step in steps for key in step.settings}:
+        if key.partition(".")[0] in RunSettings.model_fields:
+            raise InputError(f"{key}: cannot be swept, since it changes no result")
+
+    points, checked = [], set[str]()
+    for labels, steps in combinations(axes):
+        cell, run, default_priors = _resolve([flatten(file), below, *steps, remaining])
+        _check_priors(cell, default_priors, checked)
+        values = cell.model_dump()
+        for key in dict.fromkeys(key for axis in axes.values() for step in axis for key in step.settings):
+            if not any(within(key, axis) for axis in axes):
+                labels[key] = show(_look_up(values, f"{key}.name" if key in GROUPS else key))
+        points.append(Point(labels, cell))
+    _refuse_idle([*overrides, *sweeps], [point.cell for point in points])
+    pinned = {key: show(value) for key, value in overrides.items() if any(key in p.labels for p in points)}
+    title = path.stem if path else points[0].cell.model.name
+    return Study(title, points, list(axes), pinned, run, command_line(settings))
+
+
+def _look_up(config: Any, key: str) -> Any:
+    for part in key.split("."):
+        config = config.get(part) if isinstance(config, dict) else None
+    return config

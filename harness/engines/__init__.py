@@ -1,0 +1,1 @@
+"""PyMC model and data in, draws and diagnostics out."""

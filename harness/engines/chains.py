@@ -1,0 +1,82 @@
+"""What the Markov chain engines share: diagnostics, and longer runs when those fall short."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from arviz_stats.base import array_stats
+
+from harness.toolkit.graphs import set_data
+from harness.protocols import Arrays, Compiling, Posterior
+from harness.schema import EngineSettings
+
+MAX_R_HAT = 1.05
+MAX_DIVERGENT = 0.001
+
+
+@dataclass(frozen=True)
+class Run:
+    chains: int
+    tune: int
+    draws: int
+    target_accept: float
+    seed: int
+
+
+class ChainEngine(ABC):
+    name: str
+
+    def __init__(self, model: pm.Model, compiling: Compiling) -> None:
+        self.model = model
+
+    @abstractmethod
+    def run(self, data: Arrays, run: Run) -> tuple[Arrays, int]:
+        """Draws shaped (chain, draw, ...), and the number of divergences."""
+
+    def sample(self, data: Arrays, settings: EngineSettings, rng: np.random.Generator) -> Posterior:
+        set_data(self.model, data)
+        draws = settings.draws or max(math.ceil(2.5 * settings.target_ess / settings.chains), 100)
+        tune, target_accept = settings.tune, settings.target_accept
+        for _ in range(settings.retries + 1):
+            run = Run(settings.chains, tune, draws, target_accept, int(rng.integers(1, 2**31)))
+            posterior = self._diagnose(*self.run(data, run), run, settings.target_ess)
+            if not posterior.flags:
+                break
+            if "divergences" in posterior.flags:
+                target_accept = 1 - (1 - target_accept) / 4
+            if settings.draws is None and posterior.flags != ("divergences",):
+                shortfall = settings.target_ess / max(min(posterior.ess.values()), 1)
+                draws = math.ceil(draws * min(max(1.4 * shortfall, 1.5), 4))
+                tune = max(tune, min(draws // 2, 1000))
+        return posterior
+
+    def _diagnose(self, draws: Arrays, divergences: int, run: Run, target_ess: int) -> Posterior:
+        ess, r_hat = {}, 1.0
+        for variable in self.model.free_RVs:
+            elements = np.moveaxis(draws[variable.name].reshape(run.chains, run.draws, -1), -1, 0)
+            if len(elements) == 0:
+                continue
+            with np.errstate(all="ignore"):
+                own = array_stats.ess(elements, method="bulk")
+                if run.chains > 1:
+                    r_hat = np.fmax.reduce(array_stats.rhat(elements, method="split"), initial=r_hat)
+            if variable.dtype.startswith("float"):
+                # ArviZ gives full marks to a chain that never moved.
+                own = np.where(np.ptp(elements, axis=2).min(axis=1) == 0, 0.0, own)
+            ess[variable.name] = float(np.nan_to_num(own).min())
+        total = run.chains * run.draws
+        checks = {
+            "ess": min(ess.values()) < target_ess,
+            "r_hat": r_hat > MAX_R_HAT,
+            "divergences": divergences > MAX_DIVERGENT * total,
+        }
+        return Posterior(
+            draws={name: value.reshape(total, *value.shape[2:]) for name, value in draws.items()},
+            engine=self.name,
+            ess=ess,
+            chains=run.chains,
+            flags=tuple(flag for flag, raised in checks.items() if raised),
+            diagnostics={"r_hat": float(r_hat), "divergences": divergences},
+        )

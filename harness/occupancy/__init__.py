@@ -1,0 +1,1 @@
+"""Community occupancy: how many species, how common, how detectable?"""

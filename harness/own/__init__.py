@@ -1,0 +1,1 @@
+"""A family made from any PyMC model."""

@@ -1,0 +1,103 @@
+"""Build a user's model once, and package it for workers that may not have the user's files."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+import pymc as pm
+from pytensor.graph.traversal import ancestors
+
+from harness.errors import InputError
+from harness.loading import locate, modules_beside, names_file
+from harness.own.fingerprint import code_digest, model_digest
+from harness.own.schema import OwnCell
+
+
+def observed_name(variable: str) -> str:
+    """The `pm.Data` that holds an observed variable's values."""
+    return f"{variable}_observed_values"
+
+
+def accepted(function: Any, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of the keyword arguments that the function takes."""
+    parameters = inspect.signature(function).parameters if inspect.isroutine(function) else {}
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return {name: value for name, value in arguments.items() if takes_any or name in parameters}
+
+
+def _build(cell: OwnCell, function: Any, simulator: Any) -> pm.Model:
+    for section, given, takers in (
+        ("design", cell.design, (function, simulator)),
+        ("model.args", cell.model.args, (function,)),
+    ):
+        for name in given:
+            if not any(name in accepted(taker, given) for taker in takers):
+                raise InputError(f"{section}.{name}: unknown key; your function has no such argument")
+    if isinstance(function, pm.Model):
+        return function
+    try:
+        model = function(**accepted(function, cell.design), **cell.model.args)
+    except Exception as error:
+        raise InputError(f"model.function: {cell.model.function} raised {type(error).__name__}: {error}") from error
+    if not isinstance(model, pm.Model):
+        raise InputError(f"model.function: should return a pm.Model, but returned {type(model).__name__}")
+    return model
+
+
+def _check_truth(cell: OwnCell, model: pm.Model) -> None:
+    free = [variable.name for variable in model.free_RVs]
+    for name, value in cell.truth.items():
+        if name not in free:
+            raise InputError(f"truth.{name}: unknown key; choose from {', '.join(free)}")
+        try:
+            np.broadcast_to(np.asarray(value, dtype=float), model[name].shape.eval(mode="FAST_COMPILE"))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"truth.{name}: expected a number, or numbers in the variable's shape") from error
+
+
+def _swappable(model: pm.Model) -> tuple[pm.Model, dict[str, np.ndarray], dict[str, str]]:
+    """A copy with its observations in `pm.Data`, the real dataset, and each user's `pm.Data` that was observed."""
+    model = model.copy()
+    dataset = {data.name: data.get_value() for data in model.data_vars}
+    sources = {}
+    for variable in model.observed_RVs:
+        value = model.rvs_to_values[variable]
+        dataset[variable.name] = np.asarray(value.eval(mode="FAST_COMPILE"), dtype=variable.dtype)
+        for data in set(model.data_vars).intersection(ancestors([value])):
+            if np.array_equal(data.get_value(), dataset[variable.name]):
+                sources[data.name] = variable.name
+        holder = pm.Data(observed_name(variable.name), dataset[variable.name], model=model)
+        del model.values_to_rvs[value]
+        model.rvs_to_values[variable], model.values_to_rvs[holder] = holder, variable
+    return model, dataset, sources
+
+
+def load_model(cell: OwnCell) -> dict[str, Any]:
+    references = cell.model.model_dump(include={"function", "simulator", "quantities", "keep"})
+    found = {role: name and locate(name, f"model.{role}") for role, name in references.items()}
+    function = found.pop("function")
+    model = _build(cell, function, found["simulator"])
+    if not model.free_RVs or not (model.observed_RVs or model.potentials):
+        raise InputError("model.function: the model needs a free variable, and an observed one or a Potential")
+    _check_truth(cell, model)
+    model, dataset, sources = _swappable(model)
+    for name in references.values():
+        if name and names_file(name):
+            for module in modules_beside(Path(name.rpartition(":")[0]).resolve()):
+                cloudpickle.register_pickle_by_value(module)
+    inputs = {
+        "dataset": dataset,
+        "description": ", ".join(f"{v.name} {dataset[v.name].shape}" for v in model.observed_RVs) or "a Potential",
+        "code": code_digest([function, *found.values()]),
+        "digest": model_digest(model),
+        "sources": sources,
+        "package": cloudpickle.dumps((model, found)),
+    }
+    if model.potentials and not found["simulator"]:
+        inputs["cannot_simulate"] = (
+            f"model.simulator: required, since the Potential {model.potentials[0].name!r} is no part of "
+            "the model's forward draw; give a function (parameters, rng) -> {name: data}"
+        )
+    return inputs

@@ -1,0 +1,1 @@
+"""Replicates, the workers that run them, and the store that keeps them."""

@@ -1,0 +1,91 @@
+"""Choose a study's folder, so that results of different configs never mix."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from harness.config.overrides import show, within
+from harness.config.study import Study
+from harness.errors import InputError
+from harness.runs.jobs import Job, short_hash
+from harness.runs.store import MANIFEST, read_json, stored_cells
+
+OUTPUTS = Path("outputs")
+
+
+def differences(old: dict[str, Any], new: dict[str, Any], keys: Any = None) -> list[str]:
+    return [
+        f"{key}: {show(old.get(key, 'unset'))} -> {show(new.get(key, 'unset'))}"
+        for key in sorted(old.keys() | new.keys() if keys is None else keys)
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _unswept(identity: dict[str, Any], swept: set[str]) -> dict[str, Any]:
+    """An identity without what the grid varies. A swept model stands for its name alone."""
+    kept = {}
+    for key, value in identity.items():
+        if key.startswith("priors."):
+            kept |= {f"{key}.{name}": item for name, item in value.items()}
+        else:
+            kept[key] = value
+    free = {axis.removesuffix(".dist") for axis in swept - {"model", "engine"}}
+    free |= {"engine.sampler"} if "engine" in swept else set()
+    return {key: value for key, value in kept.items() if key not in swept and not any(within(key, f) for f in free)}
+
+
+def conflicts(folder: Path, jobs: list[Job]) -> list[str]:
+    """How the jobs differ from what the folder holds, in anything but the values of swept keys."""
+    stored = stored_cells(folder)
+    swept = {key for labels in [jobs[0].labels, *(cell["labels"] for cell in stored.values())] for key in labels}
+    found = set()
+    for job in jobs:
+        if job.id in stored or not stored:
+            continue
+        candidates = []
+        for cell in stored.values():
+            old, new = cell["identity"], job.identity
+            changed = {line.partition(":")[0] for line in differences(old, new)}
+            before, after = _unswept(old, swept), _unswept(new, swept)
+            keys = before.keys() & after.keys() if "model" in changed & swept else before.keys() | after.keys()
+            if "model" in changed & swept:
+                keys -= {"model.scale", "model.family", "model code", "data contents"}
+            elif any(key.startswith(("data.", "model.")) or (key.startswith("design.") and "model code" in new)
+                     for key in changed & swept):  # fmt: skip
+                keys -= {"data contents"} | ({"model code"} if "model.function" in changed else set())
+            candidates.append((len(changed), differences(before, after, keys)))
+        found.update(min(candidates)[1])
+    return sorted(found)
+
+
+def require_ours(folder: Path, *marks: str) -> None:
+    """Refuse a folder that holds anything but this kind of output."""
+    if folder.is_file():
+        raise InputError(f"output: {folder} is a file")
+    names = {path.name for path in folder.glob("*") if not path.name.startswith(".")}
+    if names & {"report.html", "summary.csv", "posterior.csv", "config.yaml"} and not names & set(marks):
+        raise InputError(f"output: {folder} holds other results; choose another folder")
+
+
+def choose_folder(study: Study, jobs: list[Job]) -> Path:
+    if study.run.output is not None:
+        folder = Path(study.run.output)
+        require_ours(folder, MANIFEST, "cells")
+        if found := conflicts(folder, jobs):
+            listed = "".join(f"\n  {line}" for line in found[:12])
+            raise InputError(f"output: {folder} holds results of another config; choose another folder.{listed}")
+        return folder
+    stem = re.sub(r"[^\w.-]", "_", study.name)
+    swept = sorted(jobs[0].labels)
+    fresh = OUTPUTS / f"{stem}-{short_hash([jobs[0].identity, study.pinned, swept, [j.id for j in jobs]])[:8]}"
+    if fresh.exists():
+        return fresh
+    for manifest in sorted(OUTPUTS.glob(f"{stem}-*/{MANIFEST}")):
+        try:
+            about = read_json(manifest)
+            same_grid = about["pinned"] == study.pinned and sorted(about["cells"][0]["labels"]) == swept
+            if same_grid and not conflicts(manifest.parent, jobs):
+                return manifest.parent
+        except InputError:
+            continue  # damaged, or from a later release: no reason to stop a new study
+    return fresh

@@ -1,0 +1,96 @@
+"""A cell made ready to run anywhere, and the identity that its results are filed under."""
+
+import hashlib
+import inspect
+import json
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import joblib
+
+from harness.config.overrides import flatten
+from harness.config.study import Point
+from harness.errors import InputError
+from harness.loading import locate, names_file
+from harness.schema import Cell
+
+_PACKAGE = Path(__file__).parents[1]
+_NO_PART_IN_RESULTS = ("report", "gate", "config", "cli.py", "api.py", "planning.py", "__main__.py")
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+
+
+@cache
+def package_digest() -> str:
+    """Of the harness's own code that a replicate runs."""
+    files = [f for f in sorted(_PACKAGE.rglob("*.py")) if f.relative_to(_PACKAGE).parts[0] not in _NO_PART_IN_RESULTS]
+    return short_hash([file.read_text(encoding="utf-8") for file in files])
+
+
+def portable(settings: dict[str, Any]) -> dict[str, Any]:
+    """Flat settings without the folders of the files that they name; digests stand for the contents."""
+    return {
+        key: Path(value).name if isinstance(value, str) and (key.startswith("data.") or names_file(value)) else value
+        for key, value in flatten(settings).items()
+    }
+
+
+@dataclass(frozen=True)
+class Job:
+    labels: dict[str, Any]
+    cell: Cell
+    inputs: dict[str, Any]
+    identity: dict[str, Any]
+    """Everything that determines a replicate, as flat keys."""
+
+    @cached_property
+    def id(self) -> str:
+        return short_hash(self.identity)
+
+    def plugin(self, role: str) -> Any:
+        """The class of the `family` or of the `sampler`."""
+        if role in self.inputs:
+            return cloudpickle.loads(self.inputs[role])
+        return locate(*_plugins(self.cell)[role])
+
+
+def _plugins(cell: Cell) -> dict[str, tuple[str, str]]:
+    return {"family": (cell.model.family, "model.family"), "sampler": (cell.engine.sampler, "engine.sampler")}
+
+
+def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
+    """Read every cell's data and code, so that bad input is refused before any fit."""
+    jobs, loaded = [], {}
+    for point in points:
+        cell = point.cell
+        key = short_hash(cell.model_dump(include={"model", "data"} | (set() if cell.data.path else {"design", "truth"})))
+        if key not in loaded:
+            loaded[key] = cell.load_inputs()
+        inputs = dict(loaded[key])
+        if simulates and "cannot_simulate" in inputs:
+            raise InputError(inputs["cannot_simulate"])
+        code = [inputs.get("code")]
+        for role, (reference, name) in _plugins(cell).items():
+            if reference.startswith("harness."):
+                continue
+            plugin = locate(reference, name)
+            inputs[role] = cloudpickle.dumps(plugin)
+            file = reference.rpartition(":")[0] if names_file(reference) else inspect.getfile(plugin)
+            code += [path.read_text(encoding="utf-8") for path in _package_files(Path(file))]
+        identity = portable(cell.model_dump(exclude={"replicates": True, "engine": {"timeout"}}))
+        identity["harness code"] = package_digest()
+        if any(code):
+            identity["model code"] = short_hash(code)
+        if "dataset" in inputs:
+            identity["data contents"] = joblib.hash((inputs["dataset"], inputs.get("digest")))[:12]
+        jobs.append(Job(point.labels, cell, inputs, identity))
+    return jobs
+
+
+def _package_files(file: Path) -> list[Path]:
+    return sorted(file.parent.glob("*.py")) if (file.parent / "__init__.py").exists() else [file]

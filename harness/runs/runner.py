@@ -1,0 +1,112 @@
+"""Hand replicates to joblib in chunks of about half a second, and pass the records on as they arrive."""
+
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import cloudpickle
+import joblib
+
+from harness.runs.backends import backend
+from harness.runs.jobs import Job
+from harness.runs.progress import Progress
+from harness.runs.records import Record
+from harness.runs.sandbox import pool, run_chunk
+from harness.schema import RunSettings
+
+FIRST_FITS = 10
+"""A cell is given up when this many replicates, its first ones, have all failed."""
+_CHUNK_SECONDS = 0.5
+_SAVE_SECONDS = 2.0
+
+
+@dataclass
+class Work:
+    """What is left to do in one cell."""
+
+    job: Job
+    pending: deque[int]
+    has_succeeded: bool = False
+    early_failures: set[int] = field(default_factory=set)
+    finished: int = 0
+    seconds: float = 0.0
+    unsaved: list[Record] = field(default_factory=list)
+
+    @property
+    def given_up(self) -> bool:
+        return not self.has_succeeded and len(self.early_failures) >= FIRST_FITS
+
+    def next_chunk(self, workers: int) -> list[int]:
+        size = 1
+        if self.has_succeeded and self.finished:
+            affordable = _CHUNK_SECONDS * self.finished / max(self.seconds, 1e-6)
+            size = max(1, int(min(affordable, 4 * self.finished, len(self.pending) / workers + 1)))
+        return [self.pending.popleft() for _ in range(min(size, len(self.pending)))]
+
+    def receive(self, records: list[Record]) -> None:
+        self.unsaved += records
+        self.finished += len(records)
+        for record in records:
+            self.seconds += record.seconds
+            if record.status == "ok":
+                self.has_succeeded = True
+            elif record.replicate < FIRST_FITS:
+                self.early_failures.add(record.replicate)
+
+
+def _tasks(works: list[Work], workers: int) -> Iterator[Any]:
+    for work in works:
+        package = cloudpickle.dumps(work.job) if work.pending else b""
+        while work.pending and not work.given_up:
+            yield joblib.delayed(run_chunk)(work.job.id, package, work.next_chunk(workers), work.job.cell.engine.timeout)
+
+
+def _seconds_left(works: list[Work], totals: dict[str, int], workers: int) -> float:
+    """A cell not yet started is assumed to cost what the others have."""
+    usual = sum(work.seconds for work in works) / max(sum(work.finished for work in works), 1)
+    return sum(
+        (totals[work.job.id] - work.finished) * (work.seconds / work.finished if work.finished else usual) / workers
+        for work in works
+        if not work.given_up
+    )
+
+
+def run_replicates(works: list[Work], run: RunSettings, save: Callable[[Job, list[Record]], None]) -> None:
+    """`save` gets each cell's new records every two seconds or so, and once more however the run ends."""
+    totals = {work.job.id: len(work.pending) * (not work.given_up) for work in works}
+    if not any(totals.values()):
+        return
+    by_id, progress, saved_at = {work.job.id: work for work in works}, Progress(sum(totals.values())), 0.0
+
+    def flush() -> None:
+        for work in works:
+            if work.unsaved:
+                save(work.job, work.unsaved)
+                work.unsaved = []
+
+    try:
+        with backend(run) as workers, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="joblib")  # it objects to being interrupted
+            parallel = joblib.Parallel(
+                max(workers, 2) if run.backend.name == "dask" else workers,  # at 1, joblib would run tasks here
+                return_as="generator_unordered",
+                batch_size=1,
+            )
+            results = parallel(_tasks(works, workers))
+            try:
+                for job_id, records in results:
+                    by_id[job_id].receive(records)
+                    progress.advance(len(records), _seconds_left(works, totals, workers))
+                    if time.monotonic() - saved_at > _SAVE_SECONDS:
+                        flush()
+                        saved_at = time.monotonic()
+            except BaseException:
+                pool.close()
+                results.close()
+                raise
+    finally:
+        progress.close()
+        flush()

@@ -1,0 +1,1 @@
+"""Measures, ranks and tests, in plain NumPy, SciPy and pandas."""

@@ -1,0 +1,1 @@
+"""Parts that any family or engine can build on."""
