@@ -18,7 +18,7 @@ from harness.loading import locate, names_file
 from harness.schema import Cell
 
 _PACKAGE = Path(__file__).parents[1]
-_NO_PART_IN_RESULTS = ("report", "gate", "config", "cli.py", "api.py", "planning.py", "__main__.py")
+_NO_PART_IN_RESULTS = ("report", "gate", "config", "cli.py", "api.py", "planning.py", "fitting.py", "__main__.py")
 
 
 def short_hash(value: Any) -> str:

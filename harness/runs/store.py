@@ -64,6 +64,13 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        kind = "a fit, whose report.html is complete" if (folder / "posterior.csv").exists() else "no study"
+        raise InputError(f"{folder} holds {kind}")
+    return read_json(folder / MANIFEST)
+
+
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in _LIBRARIES:

@@ -102,7 +102,7 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     run_replicates(works, study.run, lambda job, records: stores[job.id].append(records))
 
 
-def estimate(study: Study, jobs: list[Job], folder: Path) -> pd.DataFrame:
+def estimate_time(study: Study, jobs: list[Job], folder: Path) -> pd.DataFrame:
     """Per cell, the fits still to do and their likely time, from three trial fits that are not stored."""
     trials: dict[str, list[Record]] = {job.id: [] for job in jobs}
     works = [Work(job, deque(range(3))) for job in with_pilots(list({job.id: job for job in jobs}.values()))]

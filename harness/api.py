@@ -1,0 +1,158 @@
+"""The Python calls behind each command.
+
+Each takes overrides as mappings with dotted keys, as `key=value` strings, or as keywords. Imports
+wait until the config has been checked, so that a mistake is reported at once.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from harness.config.overrides import Settings, flatten, parse, within
+from harness.config.study import command_line, compose_study
+from harness.errors import InputError
+from harness.loading import refer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from harness.config.study import Study
+    from harness.gate.verdict import Verdict
+    from harness.planning import Answer
+    from harness.report.fit import Fit
+    from harness.report.summary import Results
+
+Overrides = Mapping[str, Any] | str
+_NOT_FOR_FIT = ("truth", "mode", "replicates", "n_jobs", "backend", "dry_run", "level", "engine.timeout", "engine.pilot_ess")
+
+
+def _plain(key: str, value: Any) -> Any:
+    """A Python value as the config would hold it."""
+    if isinstance(value, Mapping):
+        return {name: _plain(f"{key}.{name}".lstrip("."), item) for name, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(f"{key}.{index}", item) for index, item in enumerate(value)]
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return refer(value, key) if callable(value) or hasattr(value, "free_RVs") else value
+
+
+def _settings(overrides: tuple[Overrides, ...], keywords: Settings) -> Settings:
+    merged: Settings = parse([item for item in overrides if isinstance(item, str)], multirun=True)
+    for mapping in (*(item for item in overrides if not isinstance(item, str)), keywords):
+        merged |= {key: value for key, value in mapping.items() if key != "study" or value is not None}
+    if callable(merged.get("model")) or hasattr(merged.get("model"), "free_RVs"):
+        merged["model.function"] = merged.pop("model")
+    for role in ("simulator", "quantities", "keep"):
+        if role in merged:
+            merged[f"model.{role}"] = merged.pop(role)
+    return _plain("", merged)
+
+
+def run_composed(study: "Study") -> "Results":
+    from harness.runs.folders import choose_folder
+    from harness.runs.jobs import make_jobs
+    from harness.runs.store import locked
+    from harness.runs.study import run_study
+
+    jobs = make_jobs(study.points)
+    folder = choose_folder(study, jobs)
+    with locked(folder):
+        run_study(study, jobs, folder)
+        return _summarise_and_write(folder, everything=False)
+
+
+def estimate_composed(study: "Study") -> "pd.DataFrame":
+    from harness.runs.folders import choose_folder
+    from harness.runs.jobs import make_jobs
+    from harness.runs.study import estimate_time
+
+    jobs = make_jobs(study.points)
+    return estimate_time(study, jobs, choose_folder(study, jobs))
+
+
+def _summarise_and_write(folder: Path, everything: bool) -> "Results":
+    from harness.report.study import write_report
+    from harness.report.summary import read_results
+
+    results = read_results(folder, everything)
+    write_report(results)
+    return results
+
+
+def run(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "Results":
+    """Run or resume a study. `grid={key: values}` sweeps; `model` may be a `pm.Model` or a function."""
+    composed = compose_study(_settings(({"study": study}, *overrides), keywords))
+    if composed.run.dry_run:
+        raise InputError("dry_run: in Python, call harness.estimate")
+    return run_composed(composed)
+
+
+def sbc(model: Any, /, *overrides: Overrides, **keywords: Any) -> "Results":
+    """Calibrate a `pm.Model`. `simulator`, `quantities` and `keep` take functions."""
+    return run(None, {"model": model, "mode": "sbc"}, *overrides, **keywords)
+
+
+def estimate(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "pd.DataFrame":
+    """A study's cells, with the fits left to do and their likely time. Nothing is stored."""
+    return estimate_composed(compose_study(_settings(({"study": study}, *overrides), keywords)))
+
+
+def fit(*overrides: Overrides, **keywords: Any) -> "Fit":
+    """Fit one model to real data, with a posterior predictive check."""
+    settings = _settings(overrides, keywords)
+    study = compose_study(settings)
+    cell, own = study.points[0].cell, "function" in type(study.points[0].cell.model).model_fields
+    for key in flatten(settings):
+        if any(within(key, prefix) for prefix in (*_NOT_FOR_FIT, *(() if own else ("design",)))):
+            raise InputError(f"{key}: has no effect on fit")
+    if len(study.points) > 1:
+        raise InputError(f"fit takes one model; give one value for {', '.join(study.axes)}")
+    if not own and cell.data.path is None:
+        raise InputError("data.path: fit needs a data file")
+    from harness.runs.jobs import make_jobs
+
+    # The predictive check must simulate the real design, whatever a study file says.
+    design = cell.design if own else cell.design.model_copy(update=dict.fromkeys(cell.sizes))
+    cell = cell.model_copy(update={"mode": "recovery", "truth": {}, "design": design})
+    (job,) = make_jobs([replace(study.points[0], cell=cell)], simulates=False)
+    from harness.fitting import fit_data
+
+    return fit_data(replace(study, command=command_line(settings, "fit")), job)
+
+
+def run_gate(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "Verdict":
+    """Run a gate: by default `gate.yaml`, the user's or else ours."""
+    from harness.gate.plan import plan_gate
+
+    planned = plan_gate(_settings(({"study": study}, *overrides), keywords))
+    from harness.gate.run import carry_out
+
+    return carry_out(planned)
+
+
+def plan(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "Answer":
+    """Find the smallest size that meets `target`."""
+    from harness.planning import find_size
+
+    return find_size(_settings(({"study": study}, *overrides), keywords))
+
+
+def summarise(folder: str | Path, all: bool = False) -> "Results":
+    """Summarise stored results again. `all` takes in the cells of earlier commands too."""
+    from harness.runs.store import locked, read_manifest
+
+    read_manifest(Path(folder))
+    with locked(Path(folder)):
+        return _summarise_and_write(Path(folder), all)
+
+
+def replay(folder: str | Path, /, *overrides: Overrides, **keywords: Any) -> "Fit":
+    """Rebuild one replicate, given `replicate` and either `cell` or the cell's swept keys."""
+    from harness.fitting import replay_replicate
+
+    return replay_replicate(Path(folder), _settings(overrides, keywords))

@@ -1,0 +1,110 @@
+"""Fit a user's data, or one stored replicate again, and report on it."""
+
+import logging
+import traceback
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import yaml
+
+from harness.config.files import read_yaml
+from harness.config.overrides import flatten, show
+from harness.config.study import Study, command_line, validate
+from harness.errors import InputError, RunError
+from harness.loading import locate
+from harness.report.fit import Fit, fit_findings, posterior_table, to_tree, write_fit
+from harness.runs.folders import OUTPUTS, differences, require_ours
+from harness.runs.jobs import Job, package_digest
+from harness.runs.replicate import Replicator
+from harness.runs.single import SingleFit, fit_dataset, predictive_check, quietly
+from harness.runs.store import MANIFEST, CellStore, locked, read_json, read_manifest, versions, write_json, write_text, writing
+from harness.runs.study import read_inputs
+
+log = logging.getLogger("harness")
+
+
+def _report(single: SingleFit, folder: Path, check: pd.DataFrame, read: str, about: dict[str, Any]) -> Fit:
+    labels = single.family.labels(single.dataset)
+    fit = Fit(
+        folder,
+        posterior_table(single.draws, single.posterior, labels, single.truth),
+        to_tree(single.draws, single.posterior.chains, labels),
+        check,
+        fit_findings(single.posterior, single.advice, check, read),
+        single.dataset,
+    )
+    about = about | {"versions": versions()}
+    write_fit(fit, about, lambda: single.family.figures(single.dataset, single.draws, single.truth))
+    return fit
+
+
+def fit_data(study: Study, job: Job) -> Fit:
+    folder = Path(study.run.output or OUTPUTS / f"fit-{study.name}-{job.id[:8]}")
+    require_ours(folder, "fit.json")
+    if (folder / MANIFEST).exists():
+        raise InputError(f"output: {folder} holds a study; choose another folder")
+    with locked(folder), quietly():
+        if (folder / "fit.json").exists() and (changed := differences(read_json(folder / "fit.json")["identity"], job.identity)):
+            raise InputError(f"output: {folder} holds another fit ({'; '.join(changed[:12])}); choose another folder")
+        log.info("Fitting %s to %s", job.cell.model.name, job.cell.data.path or "its data")
+        replicator = Replicator(job)
+        assert replicator.family.real is not None
+        try:
+            single = fit_dataset(replicator, replicator.family.real, 0, {})
+        except Exception as error:
+            raise RunError(f"the fit failed: {type(error).__name__}: {str(error).partition('\n')[0]}") from error
+        write_json(folder / "fit.json", {"identity": job.identity, "versions": versions()})
+        write_text(folder / "config.yaml", yaml.safe_dump(job.cell.model_dump(mode="json"), sort_keys=False))
+        about = {"name": f"Fit of {study.name}", "description": job.cell.data.path or "", "command": study.command}
+        return _report(single, folder, predictive_check(job, single), job.inputs["description"], about)
+
+
+def _choose_cell(about: dict[str, Any], wanted: dict[str, Any]) -> int:
+    cells = [{"cell": index} | entry["labels"] for index, entry in enumerate(about["cells"])]
+    if unknown := [key for key in wanted if key not in cells[0]]:
+        raise InputError(f"{unknown[0]}: unknown key; choose the cell by {' or '.join(cells[0])}")
+    matches = [cell["cell"] for cell in cells if all(cell[key] == show(value) for key, value in wanted.items())]
+    if len(matches) != 1:
+        listed = "".join(f"\n  {' '.join(f'{key}={value}' for key, value in cell.items())}" for cell in cells[:30])
+        raise InputError(f"cell: {len(matches)} cells match; choose one of{listed}")
+    return matches[0]
+
+
+def _stored_job(root: Path, entry: dict[str, Any]) -> Job:
+    folder = CellStore(root, entry["id"]).folder
+    config = read_yaml(folder / "config.yaml")
+    cell = validate(locate(config.pop("schema", ""), "schema"), config)
+    identity = read_json(folder / "cell.json")["identity"]
+    if identity["harness code"] != package_digest():
+        log.warning("The harness has changed since this study ran, so the replay may differ from the stored result")
+    return Job(entry["labels"], cell, read_inputs(folder), identity | {"harness code": package_digest()})
+
+
+def replay_replicate(root: Path, settings: dict[str, Any]) -> Fit:
+    about, wanted = read_manifest(root), flatten(settings)
+    replicate = wanted.pop("replicate", None)
+    index = _choose_cell(about, wanted)
+    entry = about["cells"][index]
+    if not isinstance(replicate, int | np.integer) or not 0 <= replicate < entry["replicates"]:
+        raise InputError(f"replicate: give a number from 0 to {entry['replicates'] - 1}")
+    job, folder = _stored_job(root, entry), root / "replays" / f"{entry['id']}-{replicate}"
+    with locked(folder), quietly():
+        try:
+            replicator = Replicator(job)
+            simulation = replicator.simulate(int(replicate))
+            for name, arrays in (("data", simulation.dataset), ("truth", simulation.truth)):
+                with writing(folder / f"{name}.npz") as temporary:
+                    np.savez(temporary, **arrays)
+            log.info("Its data and truth are in %s; fitting", folder)
+            single = fit_dataset(replicator, simulation.dataset, int(replicate), simulation.truth)
+        except (KeyboardInterrupt, RunError):
+            raise
+        except BaseException as error:  # a panic in the sampler is no Exception
+            write_text(folder / "traceback.txt", traceback.format_exc())
+            raise RunError(f"replicate {replicate} failed; see {folder}\n{traceback.format_exc()}") from error
+        command = command_line({"cell": index, "replicate": replicate}, "replay", str(root))
+        described = ", ".join(f"{key}={value}" for key, value in entry["labels"].items())
+        heading = {"name": f"{about['name']}, replicate {replicate}", "description": described, "command": command}
+        return _report(single, folder, pd.DataFrame(), "", heading)

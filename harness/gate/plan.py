@@ -1,0 +1,81 @@
+"""A gate's file, as the cells that it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from harness.config.files import find_study, read_yaml, suggest
+from harness.config.study import Point, Study, command_line, compose_study, validate
+from harness.errors import InputError
+from harness.schema import Count, Level, Section, Text
+
+MIN_REPLICATES = 50
+
+
+class GateSettings(Section):
+    description: str = ""
+    checks: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+    baseline: str | None = None
+    false_alarm_rate: Annotated[Level, Field(le=0.001)] = 0.001
+    max_failed: Level = 0.005
+    max_flagged: Level = 0.02
+    retest_factor: Count = 4
+    baseline_factor: Count = 4
+    update: bool = False
+    only: Text | None = None
+
+
+@dataclass(frozen=True)
+class GatePlan:
+    settings: GateSettings
+    study: Study
+    """Its cells are labelled by `check`."""
+    baseline: Path | None
+    all_cells: int
+    """How many cells share the false-alarm rate, those that `only` leaves out included."""
+
+
+def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
+    """A file with `checks` is a gate; any other study is gated as it stands."""
+    overrides = dict(settings)
+    name = str(overrides.pop("study", None) or "gate")
+    path = find_study(name)
+    file = read_yaml(path)
+    if "checks" not in file:
+        file = {"description": file.get("description", ""), "checks": {path.stem: {"study": str(path)}}}
+    own = {key: overrides.pop(key) for key in GateSettings.model_fields if key in overrides}
+    gate = validate(GateSettings, file | own)
+    for key in ("level", "dry_run"):
+        if key in overrides:
+            raise InputError(f"{key}: has no effect on a gate")
+    if gate.only is not None and (gate.update or gate.only not in gate.checks):
+        problem = "update=true writes the whole baseline" if gate.update else suggest(gate.only, gate.checks)
+        raise InputError(f"only: cannot run just {gate.only!r}; {problem}")
+
+    points, all_cells = [], 0
+    for check, base in gate.checks.items():
+        selected = gate.only in (None, check)
+        if "study" in base and (path.parent / f"{base['study']}.yaml").is_file():
+            base = base | {"study": str(path.parent / f"{base['study']}.yaml")}
+        study = compose_study(overrides if selected else {}, base)
+        all_cells += len(study.points)
+        if not selected:
+            continue
+        run = study.run
+        varying = [axis for axis in study.axes if len({point.labels[axis] for point in study.points}) > 1]
+        for point in study.points:
+            if point.cell.replicates < MIN_REPLICATES:
+                raise InputError(f"replicates: a gate needs at least {MIN_REPLICATES}, and {check} has fewer")
+            label = " ".join([check, *(f"{axis}={point.labels[axis]}" for axis in varying)])
+            points.append(Point({"check": label}, point.cell))
+
+    run = run.model_copy(update={"description": gate.description, "level": gate.false_alarm_rate})
+    whole = replace(study, name=path.stem, points=points, axes=["check"], pinned={}, run=run)
+    baseline = path.with_suffix(".baseline.json")
+    if gate.baseline is not None:
+        baseline = Path(gate.baseline) if "baseline" in own else path.parent / gate.baseline
+    needed = gate.baseline is not None or gate.update or any(not point.cell.calibrates for point in points)
+    return GatePlan(gate, replace(whole, command=command_line(settings, "gate")), baseline if needed else None, all_cells)

@@ -1,0 +1,108 @@
+"""Run a gate. Every run simulates afresh, into a folder of its own."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from harness.config.study import Point
+from harness.errors import InputError, RunError
+from harness.gate.baseline import Recorded, read_baseline, write_baseline
+from harness.gate.plan import GatePlan
+from harness.gate.verdict import Verdict, gate_findings, write_verdict
+from harness.report.findings import Finding
+from harness.report.study import write_report
+from harness.report.summary import by_quantity, read_results
+from harness.report.tables import readable
+from harness.runs.folders import OUTPUTS, require_ours
+from harness.runs.jobs import Job, make_jobs
+from harness.runs.store import CellStore, locked
+from harness.runs.study import run_study
+from harness.stats.gating import Check, calibration_check, decide, moments, rate_check, recovery_check
+
+# Added to the seed, so that no stage shares a dataset with another.
+_STAGES = {"first": 0, "retest": 2**40, "baseline": 2**41}
+_ENOUGH_FINISHED = 0.9
+
+
+def _run_stage(plan: GatePlan, points: list[Point], stage: str, factor: int, runs: Path) -> Iterator[tuple[Job, pd.DataFrame]]:
+    def staged(point: Point) -> Point:
+        changes = {"seed": point.cell.seed + _STAGES[stage], "replicates": point.cell.replicates * factor}
+        return replace(point, cell=point.cell.model_copy(update=changes))
+
+    jobs = make_jobs(list(map(staged, points)))
+    run_study(plan.study, jobs, runs / stage)
+    for job in jobs:
+        yield job, CellStore(runs / stage, job.id).read(job.cell.replicates)
+
+
+def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Recorded]) -> list[Check]:
+    cell, fits, wanted = job.labels["check"], rows.drop_duplicates("replicate"), job.cell.replicates
+    finished = fits[fits["status"] == "ok"]
+    if len(finished) < _ENOUGH_FINISHED * wanted:
+        reason = fits["reason"][fits["status"] != "ok"].mode().iloc[0]
+        return [Check(cell, "fits", "finished", 0.0, f"only {len(finished)} of {wanted} ({reason})")]
+    checks = [
+        rate_check(cell, "failed", wanted - len(finished), wanted, plan.settings.max_failed),
+        rate_check(cell, "flagged", int((finished["flags"] != "").sum()), len(finished), plan.settings.max_flagged),
+    ]
+    quantities = by_quantity(rows)
+    if job.cell.calibrates:
+        return checks + [calibration_check(cell, name, scores["rank"].to_numpy()) for name, scores in quantities.items()]
+    for name, recorded in baseline[cell].items():
+        now = moments(quantities[name]) if name in quantities else {}
+        checks += [recovery_check(cell, name, measure, now.get(measure), before) for measure, before in recorded.items()]
+    return checks
+
+
+def _update(plan: GatePlan, path: Path, folder: Path, runs: Path) -> Verdict:
+    points = [point for point in plan.study.points if not point.cell.calibrates]
+    jobs, recorded = [], {}
+    for job, rows in _run_stage(plan, points, "baseline", plan.settings.baseline_factor, runs) if points else ():
+        name = job.labels["check"]
+        if rows["replicate"][rows["status"] == "ok"].nunique() < _ENOUGH_FINISHED * job.cell.replicates:
+            raise RunError(f"too few fits of {name} finished to make a baseline; see: python -m harness report {runs}/baseline")
+        jobs.append(job)
+        recorded[name] = {quantity: moments(scores) for quantity, scores in by_quantity(rows).items()}
+    write_baseline(path, jobs, recorded)
+    return Verdict(folder, [], [Finding("note", f"Wrote the baseline of {len(jobs)} recovery cells to {path}. Commit it.")])
+
+
+def carry_out(plan: GatePlan, report: bool = True) -> Verdict:
+    study, settings = plan.study, plan.settings
+    folder = Path(study.run.output) if study.run.output else OUTPUTS / f"{study.name}-gate".removeprefix("gate-")
+    require_ours(folder, "runs")
+    if (folder / "cells").exists():
+        raise InputError(f"output: {folder} holds a study; choose another folder")
+    with locked(folder):
+        # A verdict left from an earlier run must not outlive one that fails to finish.
+        for name in ("junit.xml", "gate.md", "report.html"):
+            (folder / name).unlink(missing_ok=True)
+        recovering = [job for job in make_jobs(study.points) if not job.cell.calibrates]
+        baseline = read_baseline(plan.baseline, recovering) if plan.baseline and not settings.update else {}
+        (folder / "runs").mkdir(exist_ok=True)
+        runs = folder / "runs" / Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=folder / "runs")).name
+        if plan.baseline and settings.update:
+            return _update(plan, plan.baseline, folder, runs)
+
+        def run_checks(stage: str, factor: int, cells: list[str] | None = None) -> list[Check]:
+            points = [point for point in study.points if cells is None or point.labels["check"] in cells]
+            done = _run_stage(plan, points, stage, factor, runs)
+            return [check for job, rows in done for check in _checks(plan, job, rows, baseline)]
+
+        checks = decide(
+            run_checks("first", 1),
+            lambda cells: run_checks("retest", settings.retest_factor, cells),
+            settings.false_alarm_rate,
+            plan.all_cells,
+        )
+        verdict = Verdict(folder, checks, gate_findings(checks, settings.false_alarm_rate))
+        write_verdict(verdict)
+        if report:
+            explained = f"Each check, worst first. What follows is the first stage, whose fits are in {runs / 'first'}."
+            results = replace(read_results(runs / "first"), folder=folder)
+            write_report(results, verdict.findings, [("Checks", explained, readable(verdict.table))])
+        return verdict

@@ -1,0 +1,1 @@
+"""Summaries, terminal tables, figures and pages, from stored results only."""

@@ -1,0 +1,150 @@
+"""What a study's results say, in plain words."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from harness.report.summary import Results
+from harness.stats.calibration import detectable
+
+_LISTED = 5
+
+
+class Finding(NamedTuple):
+    tone: Literal["good", "bad", "note"]
+    text: str
+
+
+def _bar(comparisons: int, level: float) -> float:
+    """The standard errors that one of many differences must exceed, for chance to be an unlikely cause."""
+    return float(-ndtri(level / (2 * max(comparisons, 1))))
+
+
+def _listing(results: Results, rows: pd.DataFrame, details: list[str]) -> str:
+    items = [
+        f"{name}{f' ({results.name_of(cell)})' if len(results.cells) > 1 else ''} {detail}"
+        for cell, name, detail in zip(rows["cell"][:_LISTED], rows["quantity"], details, strict=False)
+    ]
+    more = f"; and {len(rows) - _LISTED} more" if len(rows) > _LISTED else ""
+    return f"{'; '.join(items)}{more}."
+
+
+def _fits(results: Results) -> list[Finding]:
+    cells, problems, found = results.cells, results.problems, []
+    total = cells["replicates"].sum()
+    for row in cells[cells["n"] == 0].itertuples():
+        if row.n_failed:
+            reason = problems[problems["cell"] == row.cell]["reason"].iloc[0]
+            found.append(Finding("bad", f"Every fit tried in {results.name_of(row.cell)} failed, so it stopped: {reason}"))
+    if missing := total - cells["n"].sum() - cells["n_failed"].sum():
+        found.append(Finding("bad", f"The study is incomplete: {missing:,} of {total:,} fits were not run."))
+    for kinds, what, consequence in (
+        (("error", "killed", "timeout"), "failed", "They are left out of the measures, which may flatter the model."),
+        (("flagged",), "were flagged by the sampler's diagnostics", "They stay in every measure."),
+        (("advisory",), "carry advice", ""),
+    ):
+        rows = problems[problems["kind"].isin(kinds)] if len(problems) else problems
+        count = cells[{"error": "n_failed", "flagged": "n_flagged", "advisory": "n_advised"}[kinds[0]]].sum()
+        if len(rows):
+            top = rows.loc[rows["count"].idxmax()]
+            tone: Literal["bad", "note"] = "bad" if count > 0.02 * total and consequence else "note"
+            text = f"{count:,} of {total:,} fits {what}, most in {results.name_of(top['cell'])} ({top['reason']})."
+            found.append(Finding(tone, f"{text} {consequence}".strip()))
+    if (cells["acceptance"] < 1).any():
+        text = f"A rule on the data alone redrew some datasets; as few as {cells['acceptance'].min():.2%} were kept."
+        found.append(Finding("note", text))
+    if "undetected_share" in cells and cells["undetected_share"].notna().any():
+        low, high = (f"{share:.0%}" for share in (cells["undetected_share"].min(), cells["undetected_share"].max()))
+        found.append(Finding("note", f"On average {low if low == high else f'{low} to {high}'} of species went undetected."))
+    return found
+
+
+def _calibration(results: Results) -> list[Finding]:
+    tested, level = results.summary.dropna(subset="rank_p"), results.about["level"]
+    if tested.empty:
+        return []
+    wrong = tested[tested["rank_p_adjusted"] <= level].sort_values("rank_p")
+    if len(wrong):
+        details = [f"is {row.reading} (p = {row.rank_p_adjusted:.1g})" for row in wrong.itertuples()]
+        text = "Calibration FAILED: the model, its simulator or the sampler has a fault. The posterior of "
+        return [Finding("bad", text + _listing(results, wrong, details))]
+    if not results.calibrated:
+        return []
+    fewest = int(tested.groupby("cell")["n"].max().min())
+    shift, narrowing = detectable(fewest, level / len(tested))
+    reach = f"A posterior shifted by {shift:.2f} sd, or {narrowing:.0%} too narrow, would have been caught 4 times in 5."
+    if np.isnan(shift + narrowing):
+        reach = f"But {fewest} replicates are too few to catch even a gross fault."
+    text = f"Calibration passed: the truth falls where the posterior says it should, in all {len(tested)} tests"
+    flagged = (results.cells["n_flagged"] > 0.02 * results.cells["n"]).any()
+    caveat = " Many fits were flagged, though, so single fits of this model cannot be trusted." if flagged else ""
+    return [Finding("note" if flagged else "good", f"{text} (at {level:.2g}, family-wise). {reach}{caveat}")]
+
+
+def _recovery(results: Results) -> list[Finding]:
+    recovering = results.cells["cell"][results.cells["mode"] == "recovery"]
+    rows = results.summary[results.summary["cell"].isin(recovering) & (results.summary["n"] > 1)]
+    if rows.empty:
+        return []
+    bar, found = _bar(len(rows), results.about["level"]), []
+    covered = rows.dropna(subset="coverage_89")
+    error = np.where(covered["elements"] == 1, np.sqrt(0.89 * 0.11 / covered["n"]), covered["coverage_89_mcse"])
+    gap = covered["coverage_89"] - 0.89
+    for tone, chosen, text in (
+        ("bad", gap < -np.maximum(bar * error, 0.01), "The 89% intervals miss the truth too often for "),
+        ("note", gap > np.maximum(bar * error, 0.01), "The 89% intervals are wider than they need be for "),
+    ):
+        off = covered[chosen].sort_values("coverage_89", ascending=tone == "bad")
+        if len(off):
+            details = [f"covering {share:.0%}" for share in off["coverage_89"]]
+            found.append(Finding("bad" if tone == "bad" else "note", text + _listing(results, off, details)))
+    if len(covered) and not any(finding.tone == "bad" for finding in found):
+        span = f"{covered['coverage_89'].min():.0%} to {covered['coverage_89'].max():.0%}"
+        found.insert(0, Finding("good", f"No 89% interval clearly misses the truth too often: they held it {span} of the time."))
+
+    inside = covered.assign(size=covered["bias"].abs() / covered["empirical_se"])
+    biased = inside[(inside["bias"].abs() > bar * inside["bias_mcse"]) & (inside["size"] > 0.2)]
+    if len(biased):
+        biased = biased.sort_values("size", ascending=False)
+        details = [f"by {row.bias:+.2g} ± {row.bias_mcse:.1g}" for row in biased.itertuples()]
+        found.append(Finding("bad", "Estimates are biased for " + _listing(results, biased, details)))
+    elif len(inside):
+        found.append(Finding("good", "No estimate is clearly biased by more than a fifth of its own scatter."))
+
+    edge = rows[rows["coverage_89"].isna() & rows["bias"].notna()]
+    if len(edge):
+        details = [f"has a mean upper 89% limit of {limit:.2g}" for limit in edge["upper_89"]]
+        text = "Where the truth is on a boundary no interval can cover it, so coverage does not apply: "
+        found.append(Finding("note", text + _listing(results, edge, details)))
+    effects = rows[rows["power"].notna() & rows["truth"].notna() & (rows["truth"] != 0)]
+    weak = effects[effects["power"] < 0.8].sort_values("power")
+    if len(weak):
+        details = [f"is told from zero {power:.0%} of the time" for power in weak["power"]]
+        found.append(Finding("note", "Power is under 80% in places: " + _listing(results, weak, details)))
+    elif len(effects):
+        found.append(Finding("good", f"Every true effect is told from zero at least {effects['power'].min():.0%} of the time."))
+    return found
+
+
+def _comparisons(results: Results) -> list[Finding]:
+    if results.paired.empty:
+        return []
+    rows = results.paired[results.paired["measure"] == "rmse"]
+    rows = rows.assign(size=rows["difference"].abs() / rows["mcse"])
+    clear = rows[rows["size"] > _bar(len(rows), results.about["level"])].sort_values("size", ascending=False)
+    if clear.empty:
+        return [Finding("note", "On the same datasets, no model, prior or engine has a clearly different error (RMSE).")]
+    details = [
+        f"by {row.difference:+.2g} ± {row.mcse:.1g} against {results.name_of(row.reference_cell)}"
+        for row in clear.itertuples()
+    ]
+    return [Finding("note", "On the same datasets, the typical error (RMSE) differs for " + _listing(results, clear, details))]
+
+
+def study_findings(results: Results) -> list[Finding]:
+    fits = _fits(results)
+    urgent = [finding for finding in fits if finding.tone == "bad"]
+    rest = [finding for finding in fits if finding.tone != "bad"]
+    return urgent + _calibration(results) + _recovery(results) + _comparisons(results) + rest

@@ -1,0 +1,40 @@
+"""The self-contained HTML page, and the figure files beside it."""
+
+import base64
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import matplotlib as mpl
+import pandas as pd
+
+from harness.report.findings import Finding
+from harness.runs.store import write_text, writing
+from harness.toolkit.style import STYLE
+
+Figures = Iterable[tuple[str, tuple[str, Any]]]
+"""(file name, (caption, figure))"""
+Table = tuple[str, str, pd.DataFrame]
+"""(heading, explanation, cells as text)"""
+
+
+def _save(folder: Path, name: str, figure: Any) -> str:
+    with writing(folder / f"{name}.png") as temporary:
+        figure.savefig(temporary, dpi=130)
+    figure.set_layout_engine("none")  # the layout is found, and finding it is most of the cost
+    with writing(folder / f"{name}.pdf") as temporary:
+        figure.savefig(temporary, dpi=200, metadata={"CreationDate": None})
+    return base64.b64encode((folder / f"{name}.png").read_bytes()).decode()
+
+
+def write_page(
+    folder: Path, about: dict[str, Any], findings: list[Finding], tables: list[Table], figures: Callable[[], Figures]
+) -> None:
+    """`about` has the `name`, `description`, `command` and `versions`."""
+    with mpl.rc_context(STYLE):
+        images = [(name, caption, _save(folder, name, figure)) for name, (caption, figure) in figures()]
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    shown = [table for table in tables if len(table[2])]
+    page = environment.get_template("page.html").render(about=about, findings=findings, tables=shown, images=images)
+    write_text(folder / "report.html", page)

@@ -1,0 +1,65 @@
+"""Write a study's tables, figures and page."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from harness.report.findings import Finding, study_findings
+from harness.report.page import Table, write_page
+from harness.report.rank_figures import rank_figures
+from harness.report.recovery_figures import recovery_figures, replicate_figure
+from harness.report.summary import Results
+from harness.report.tables import measures_table, readable, with_error, write_csv
+from harness.runs.store import writing
+from harness.stats.measures import MEASURES
+
+_FIGURES = ("measures", "power", "heat_map", "replicates", "rank_ecdf", "rank_histograms", "coverage_curves")
+_MEASURES_EXPLAINED = (
+    "Each dataset was simulated from a known truth, then fitted. Bias is the average error, and rmse its typical size. "
+    "Coverage is how often an interval held the truth, and should match its number. Empirical_se is the scatter of "
+    "the errors, and model_se what the model claims it is. Power is how often the 89% interval excluded zero, and "
+    "sign_error how many of those had the wrong sign. Contraction is the share of prior variance that the data "
+    "removed. A small rank_p is evidence against calibration. After ± is the Monte Carlo standard error, which more "
+    "replicates shrink."
+)
+
+
+def _tables(results: Results) -> list[Table]:
+    hidden = [key for key in results.about["cells"][0]["labels"] if key not in results.varying]
+    cells, problems, paired = (t.drop(columns=hidden, errors="ignore") for t in (results.cells, results.problems, results.paired))
+    if len(paired):
+        paired["difference"] = list(map(with_error, paired["difference"], paired.pop("mcse")))
+    replay = "To see one, run: python -m harness replay FOLDER cell=CELL replicate=NUMBER."
+    return [
+        ("Measures", _MEASURES_EXPLAINED, measures_table(results, MEASURES)),
+        ("Paired differences", "Each cell minus the reference cell, on the same datasets.", readable(paired)),
+        ("Fits", "A cell is one combination of the swept keys. Acceptance is the share of datasets kept.", readable(cells)),
+        ("Failures and flags", f"Failed fits have no scores; flagged ones are scored. {replay}", readable(problems)),
+    ]
+
+
+def _figures(results: Results) -> Iterator[tuple[str, tuple[str, Any]]]:
+    rows = results.summary[results.summary["n"] > 1]
+    tested, recovered = rows[rows["rank_p"].notna()], rows[rows["rank_p"].isna()]
+    if len(tested):
+        yield from rank_figures(results, tested)
+    if len(recovered):
+        yield from recovery_figures(results, recovered)
+    if len(rows):
+        yield from replicate_figure(results, recovered if len(recovered) else tested)
+
+
+def write_report(results: Results, findings: Sequence[Finding] | None = None, tables: Sequence[Table] = ()) -> None:
+    """`findings` replace the study's own, and `tables` go before its own."""
+    folder = results.folder
+    # What an earlier command left here must not pass for part of this report.
+    stale = [f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")] + ["problems.csv", "paired.csv"]
+    for path in [*(folder / name for name in stale), *folder.glob("ranks/cell-*.nc")]:
+        path.unlink(missing_ok=True)
+    for name in ("summary", "cells", "problems", "paired"):
+        if len(table := getattr(results, name)):
+            write_csv(folder / f"{name}.csv", table)
+    for cell in sorted({cell for cell, _ in results.rank_samples}):
+        with writing(folder / "ranks" / f"cell-{cell}.nc") as temporary:
+            results.ranks(cell).to_netcdf(temporary, engine="h5netcdf")
+    said = study_findings(results) if findings is None else list(findings)
+    write_page(folder, results.about, said, [*tables, *_tables(results)], lambda: _figures(results))

@@ -1,0 +1,7 @@
+description: How biased is the known-list model when fitted to the detected species only?
+replicates: 400
+grid:
+  fitted:
+    full_list: {model: occupancy_known, model.detected_only: false}
+    detected_only: {model: occupancy_known, model.detected_only: true}
+    augmented: {model: occupancy_augmented}

@@ -1,0 +1,8 @@
+description: What does a pair effect do to models that ignore it?
+replicates: 400
+grid:
+  fitted:
+    route: {model: syntopy_route, model.pair_effect: false}
+    route_with_pair_effect: {model: syntopy_route, model.pair_effect: true}
+    stop: {model: syntopy_stop, model.pair_effect: false}
+  truth.sigma_pair: [0, 0.4, 0.9]

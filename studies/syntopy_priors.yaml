@@ -1,0 +1,6 @@
+description: Does the width of the prior on the betas matter?
+model: syntopy_route
+replicates: 1000
+grid:
+  priors.beta.sigma: [3, 0.3, 1, 10]
+  design.num_pairs: [10, 30, 100]
