@@ -33,14 +33,13 @@ class _Component:
     count: int
 
 
-def _mixture(centre: np.ndarray, root: np.ndarray, count: int) -> list[_Component]:
-    """The fit, a wider copy, and the prior wherever one of its draws could land on the posterior."""
-    wide = count // 6
-    from_prior = count // 10 if abs(np.linalg.det(root)) > 1e-4 else 0
-    parts = [_Component(centre, root, _DEGREES, count - wide - from_prior), _Component(centre, 2 * root, 5, wide)]
-    if from_prior:
-        parts.append(_Component(0 * centre, np.eye(len(centre)), 31, from_prior))
-    return parts
+def _mixture(centre: np.ndarray, root: np.ndarray, tails: list[laplace.Shape], count: int) -> list[_Component]:
+    """The fit, a wider copy, the tails, and the prior wherever one of its draws could land on the posterior."""
+    parts = [_Component(centre, 2 * root, 5, count // (10 if tails else 6))]
+    parts += [_Component(*tail, _DEGREES, count // (3 * len(tails))) for tail in tails]
+    if abs(np.linalg.det(root)) > 1e-4:
+        parts.append(_Component(0 * centre, np.eye(len(centre)), 31, count // 10))
+    return [_Component(centre, root, _DEGREES, count - sum(part.count for part in parts)), *parts]
 
 
 def _draw(part: _Component, rng: np.random.Generator) -> np.ndarray:
@@ -81,7 +80,7 @@ def _own_ess(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return ess
 
 
-def _refit(scores: np.ndarray, log_weights: np.ndarray, previous: _Component) -> tuple[np.ndarray, np.ndarray]:
+def _refit(scores: np.ndarray, log_weights: np.ndarray, previous: _Component) -> laplace.Shape:
     """The weighted mean and a root of the covariance, tempered where a few draws hold all the weight."""
     for power in 0.7 ** np.arange(40):
         weights = np.exp(power * log_weights)
@@ -134,25 +133,25 @@ class ImportanceSampler:
 
         starts = np.array([np.zeros(model.dimension), scores_of(np.zeros(model.dimension), quantiles)])
         start = starts[evaluate(starts)[0].argmax()] if np.abs(starts[1]).max() > 1 else starts[0]
-        centre, root = laplace.approximate(lambda scores: evaluate(scores)[0], start)
-        return self._adapt(evaluate, centre, root, target_ess, rng)
+        return self._adapt(evaluate, start, target_ess, rng)
 
     def _adapt(
         self,
         evaluate: Callable[[np.ndarray], list[np.ndarray]],
-        centre: np.ndarray,
-        root: np.ndarray,
+        start: np.ndarray,
         target_ess: int,
         rng: np.random.Generator,
     ) -> Posterior | None:
+        centre, root = laplace.approximate(lambda scores: evaluate(scores)[0], start)
+        tails = first_tails = laplace.long_tails(lambda scores: evaluate(scores)[0], centre, root)
         pool: list[_Component] = []
         batches: list[list[np.ndarray]] = []
         scores, proposal = np.empty((0, len(centre))), np.empty(0)
         count = int(1.9 * min(max(target_ess, 400), 1000))
         while len(scores) < _BUDGET * max(target_ess, 400):
-            parts = _mixture(centre, root, count)
+            parts = _mixture(centre, root, tails, count)
             fresh = np.concatenate([_draw(part, rng) for part in parts])
-            batches += [evaluate(fresh[start : start + _BATCH]) for start in range(0, count, _BATCH)]
+            batches += [evaluate(fresh[first : first + _BATCH]) for first in range(0, count, _BATCH)]
             fresh_proposal = np.zeros(count)
             for part in pool:
                 _add_density(fresh_proposal, fresh, part.centre, part.root, part.degrees, part.count)
@@ -181,6 +180,8 @@ class ImportanceSampler:
                     diagnostics={"pareto_k": pareto_k, "evaluations": len(scores)},
                 )
             centre, root = _refit(scores, log_weights, parts[0])
+            # Squaring the weights finds where the proposal has been thinnest.
+            tails = [*first_tails, _refit(scores, 2 * log_weights, parts[0])]
             missing = 1.1 * target_ess / least - 1
             count = int(len(scores) * min(max(missing, 0.25), 1.0 if least > 200 else 0.5))
         return None

@@ -8,7 +8,12 @@ import numpy as np
 from harness.toolkit.jit import kernel
 
 _PROBE = 0.5  # differences span half a posterior sd, which steps over quadrature noise
+_DISTANCES = np.array([-8.0, -4.0, -2.5, 2.5, 4.0, 8.0])
 _FRACTIONS = np.array([0.6, 0.3, 0.1, 0.03, 0.01])[:, None]
+
+
+Shape = tuple[np.ndarray, np.ndarray]
+"""A centre, and a root of the covariance."""
 
 
 @cache
@@ -43,7 +48,7 @@ def _newton(values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return new_root @ whitened, np.ascontiguousarray(new_root), np.sqrt(whitened @ whitened), mismatch
 
 
-def approximate(log_density: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def approximate(log_density: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> Shape:
     """A centre near the mode and a root of the covariance there. Rough is enough: the sampler adapts."""
     stencil = _stencil(len(start))
     centre, root = start, 0.05 * np.eye(len(start))
@@ -69,3 +74,23 @@ def approximate(log_density: Callable[[np.ndarray], np.ndarray], start: np.ndarr
         height -= 1e-3 * (distance < 1.0)
         reach *= 1.5
     return best, root
+
+
+def long_tails(log_density: Callable[[np.ndarray], np.ndarray], centre: np.ndarray, root: np.ndarray) -> list[Shape]:
+    """A shape for each direction in which the density falls much more slowly than its curvature promises.
+
+    A small effect sd is the usual case: its posterior has a peak, then a shelf all the way to zero.
+    """
+    covariance = root @ root.T
+    directions = covariance / np.sqrt(covariance.diagonal())[:, None]
+    offsets = (_DISTANCES[:, None, None] * directions).reshape(-1, len(centre))
+    values = log_density(centre + np.concatenate([offsets, offsets[:1] * 0]))
+    drops = (values[-1] - values[:-1]).reshape(2, -1, len(centre))
+    with np.errstate(invalid="ignore"):
+        widths = np.abs(_DISTANCES).reshape(2, -1, 1) / np.sqrt(2 * np.maximum(drops, 1.0))
+    widths = np.where(drops < 10, widths, 0).max(axis=1)
+    shapes = []
+    for side, axis in np.argwhere(widths > 1.4):
+        stretch = widths[side, axis] * directions[axis]
+        shapes.append((centre + (2 * side - 1) * stretch, np.linalg.cholesky(covariance + np.outer(stretch, stretch))))
+    return shapes
