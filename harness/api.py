@@ -25,7 +25,17 @@ if TYPE_CHECKING:
     from harness.report.summary import Results
 
 Overrides = Mapping[str, Any] | str
-_NOT_FOR_FIT = ("truth", "mode", "replicates", "n_jobs", "backend", "dry_run", "level", "engine.timeout", "engine.pilot_ess")
+_NOT_FOR_FIT = (
+    "truth",
+    "mode",
+    "replicates",
+    "n_jobs",
+    "backend",
+    "dry_run",
+    "level",
+    "engine.timeout",
+    "engine.pilot_ess",
+)
 
 
 def _plain(key: str, value: Any) -> Any:

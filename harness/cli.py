@@ -80,7 +80,9 @@ def _study(settings: dict[str, Any], print_config: bool) -> int:
         return 0
     if study.run.dry_run:
         table = api.estimate_composed(study)
-        print(f"{table.to_string(index=False)}\n\nAbout {table['seconds'].sum():,.0f} s, compiling and the report aside.")
+        print(
+            f"{table.to_string(index=False)}\n\nAbout {table['seconds'].sum():,.0f} s, compiling and the report aside."
+        )
         return 0
     results = api.run_composed(study)
     _show_results(results)

@@ -19,7 +19,17 @@ from harness.runs.folders import OUTPUTS, differences, require_ours
 from harness.runs.jobs import Job, package_digest
 from harness.runs.replicate import Replicator
 from harness.runs.single import SingleFit, fit_dataset, predictive_check, quietly
-from harness.runs.store import MANIFEST, CellStore, locked, read_json, read_manifest, versions, write_json, write_text, writing
+from harness.runs.store import (
+    MANIFEST,
+    CellStore,
+    locked,
+    read_json,
+    read_manifest,
+    versions,
+    write_json,
+    write_text,
+    writing,
+)
 from harness.runs.study import read_inputs
 
 log = logging.getLogger("harness")
@@ -46,7 +56,9 @@ def fit_data(study: Study, job: Job) -> Fit:
     if (folder / MANIFEST).exists():
         raise InputError(f"output: {folder} holds a study; choose another folder")
     with locked(folder), quietly():
-        if (folder / "fit.json").exists() and (changed := differences(read_json(folder / "fit.json")["identity"], job.identity)):
+        if (folder / "fit.json").exists() and (
+            changed := differences(read_json(folder / "fit.json")["identity"], job.identity)
+        ):
             raise InputError(f"output: {folder} holds another fit ({'; '.join(changed[:12])}); choose another folder")
         log.info("Fitting %s to %s", job.cell.model.name, job.cell.data.path or "its data")
         replicator = Replicator(job)

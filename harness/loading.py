@@ -9,7 +9,6 @@ from typing import Any
 
 from harness.errors import InputError
 
-
 _handed: dict[str, Any] = {}
 
 

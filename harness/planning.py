@@ -102,7 +102,9 @@ def find_size(given: Mapping[str, Any]) -> Answer:
     def study_at(sizes: list[int], **changes: Any) -> Study:
         study = compose_study(settings | changes | {"grid": {target.key: sizes}}, {"replicates": 1000})
         if len(study.points) != len(sizes) or study.points[0].cell.calibrates:
-            raise InputError(f"study: plan needs one recovery cell; pin every axis but {target.key} ({', '.join(study.axes)})")
+            raise InputError(
+                f"study: plan needs one recovery cell; pin every axis but {target.key} ({', '.join(study.axes)})"
+            )
         return replace(study, name=f"plan-{study.name}", command=command_line(given, "plan"))
 
     study = study_at([target.min, target.max])
@@ -119,7 +121,9 @@ def find_size(given: Mapping[str, Any]) -> Answer:
             if not quantities:
                 raise RunError(f"every fit failed at {job.labels}: {stored['reason'].iloc[0]}")
             if target.quantity not in quantities:
-                raise InputError(f"target.quantity: no quantity {target.quantity!r}; {suggest(target.quantity, quantities)}")
+                raise InputError(
+                    f"target.quantity: no quantity {target.quantity!r}; {suggest(target.quantity, quantities)}"
+                )
             own = quantities[target.quantity]
             row[own["replicate"]] = own[SCORE_OF[target.measure]]
             if np.isnan(row).all():
@@ -128,20 +132,26 @@ def find_size(given: Mapping[str, Any]) -> Answer:
 
     with locked(folder):
         quick = min(_SEARCH_REPLICATES, study.points[0].cell.replicates)
-        guess = _bracket(target, start or 50, lambda n: float(_margin(target, np.nanmean(scores_at([n], replicates=quick)))))
+        guess = _bracket(
+            target, start or 50, lambda n: float(_margin(target, np.nanmean(scores_at([n], replicates=quick))))
+        )
         for _ in range(4):
             near = np.concatenate([np.rint(guess * _SPREAD), np.rint(guess) + np.array([-1, 1]) * (guess < 8)])
             sizes = np.unique(near.clip(target.min, target.max)).astype(int)
             crossings = _crossings(target, sizes, scores_at(sizes.tolist()))
-            previous, guess = guess, float(np.clip(crossings[0], max(guess / 3, target.min), min(guess * 3, target.max)))
+            previous, guess = (
+                guess,
+                float(np.clip(crossings[0], max(guess / 3, target.min), min(guess * 3, target.max))),
+            )
             if settled := sizes[0] <= crossings[0] <= sizes[-1] or guess == previous:
                 break
-        wanted = f"{target.measure} of {target.quantity} {'at least' if 'power' in target.measure else 'at most'} {target.value:g}"
+        bound = "at least" if target.measure.startswith("power") else "at most"
+        wanted = f"a {target.measure} of {bound} {target.value:g} for {target.quantity}"
         if crossings[0] > target.max or not settled:
             raise RunError(f"no {target.key} up to {sizes[-1]} was found to give {wanted}; target.max is {target.max}")
         ends = np.quantile(crossings[1:].clip(target.min, 10 * target.max), [0.025, 0.975])
         size, low, high = (int(np.ceil(value)) for value in (max(crossings[0], target.min), *ends))
-        text = f"For {wanted}, {target.key} must be about {size} (95% Monte Carlo interval {low} to {high})."
+        text = f"To reach {wanted}, {target.key} must be about {size} (95% Monte Carlo interval {low} to {high})."
         answer = Answer(folder, size, low, high, [Finding("good", f"{text} To be safe, plan for {high}.")])
         write_csv(folder / "answer.csv", pd.DataFrame([target.model_dump() | {"size": size, "low": low, "high": high}]))
         write_report(read_results(folder), answer.findings)

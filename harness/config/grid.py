@@ -71,4 +71,4 @@ def override_axes(axes: Axes, overrides: Settings, sweeps: Axes) -> tuple[Axes, 
 def combinations(axes: Axes) -> Iterator[tuple[dict[str, Any], list[Settings]]]:
     """Each cell's labels, and the settings of each of its steps."""
     for steps in itertools.product(*axes.values()):
-        yield {name: step.label for name, step in zip(axes, steps, strict=True)}, [step.settings for step in steps]
+        yield ({name: step.label for name, step in zip(axes, steps, strict=True)}, [step.settings for step in steps])

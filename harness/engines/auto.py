@@ -6,11 +6,11 @@ import numpy as np
 import pymc as pm
 
 from harness.engines.batched import BatchedModel, initial_point
-from harness.toolkit.graphs import set_data
 from harness.engines.importance import ImportanceSampler
 from harness.engines.nuts import Nuts
 from harness.protocols import Arrays, Compiling, Posterior
 from harness.schema import EngineSettings
+from harness.toolkit.graphs import set_data
 
 MAX_DIMENSION = 16
 

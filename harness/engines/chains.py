@@ -8,9 +8,9 @@ import numpy as np
 import pymc as pm
 from arviz_stats.base import array_stats
 
-from harness.toolkit.graphs import set_data
 from harness.protocols import Arrays, Compiling, Posterior
 from harness.schema import EngineSettings
+from harness.toolkit.graphs import set_data
 
 MAX_R_HAT = 1.05
 MAX_DIVERGENT = 0.001

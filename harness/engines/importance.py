@@ -48,8 +48,9 @@ def _draw(part: _Component, rng: np.random.Generator) -> np.ndarray:
 
 
 @kernel
-def _add_density(total: np.ndarray, scores: np.ndarray, centre: np.ndarray, root: np.ndarray, degrees: int,
-                 count: int) -> None:  # fmt: skip
+def _add_density(
+    total: np.ndarray, scores: np.ndarray, centre: np.ndarray, root: np.ndarray, degrees: int, count: int
+) -> None:
     size = len(centre)
     inverse = np.linalg.inv(root)
     gammas = math.exp(math.lgamma((degrees + size) / 2) - math.lgamma(degrees / 2))
@@ -94,9 +95,9 @@ def _refit(scores: np.ndarray, log_weights: np.ndarray, previous: _Component) ->
 
 
 def _pareto_k(log_weights: np.ndarray) -> float:
-    # With no weight far above the mean there is no tail to fit, and the estimate would be noise.
+    """NaN where no weight is 4 times the mean: there is then no tail to fit, and an estimate would be noise."""
     if np.exp(log_weights).mean() > 0.25:
-        return 0.0
+        return np.nan
     with np.errstate(all="ignore"):
         return float(np.nan_to_num(array_stats.psislw(-np.maximum(log_weights, -700))[1], nan=np.inf))
 
@@ -172,7 +173,7 @@ class ImportanceSampler:
             # Judged after resampling, so that the ESS is that of the draws handed back.
             ess = self._ess(draws, np.bincount(chosen, minlength=len(weights)).astype(float))
             least = min(weights_ess, *ess.values())
-            if least >= target_ess and (pareto_k := _pareto_k(log_weights)) < MAX_PARETO_K:
+            if least >= target_ess and not (pareto_k := _pareto_k(log_weights)) >= MAX_PARETO_K:
                 return Posterior(
                     draws={name: value[chosen] for name, value in draws.items()},
                     engine="importance",

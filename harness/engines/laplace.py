@@ -1,5 +1,6 @@
 """A normal approximation at the mode, by Newton's method on batched finite differences."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -45,7 +46,7 @@ def _newton(values: np.ndarray, root: np.ndarray) -> tuple[np.ndarray, np.ndarra
     whitened = new_root.T @ (inverse.T @ slope)
     lengths = ((inverse @ new_root) ** 2).sum(axis=0)
     mismatch = np.sqrt(max(lengths.max(), 1 / lengths.min()))
-    return new_root @ whitened, np.ascontiguousarray(new_root), np.sqrt(whitened @ whitened), mismatch
+    return new_root @ whitened, np.ascontiguousarray(new_root), math.sqrt(whitened @ whitened), mismatch
 
 
 def approximate(log_density: Callable[[np.ndarray], np.ndarray], start: np.ndarray) -> Shape:

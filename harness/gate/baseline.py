@@ -17,7 +17,9 @@ _UNDER_TEST = ("seed", "engine", "harness code", "model code", "model.family", "
 
 def design_of(job: Job) -> dict[str, Any]:
     """What a baseline holds for. Code and engine are left out: a change in them is what the gate tests."""
-    design = {key: value for key, value in job.identity.items() if not key.startswith(_UNDER_TEST) and value is not None}
+    design = {
+        key: value for key, value in job.identity.items() if not key.startswith(_UNDER_TEST) and value is not None
+    }
     if job.cell.data.path is None:
         design.pop("data contents", None)  # for an own model, this is its graph
     return design
@@ -53,7 +55,7 @@ def read_baseline(path: Path, jobs: list[Job]) -> dict[str, Recorded]:
             changed = differences(stored[name]["design"], design_of(job))
             for key, (mean, sd, count) in stored[name]["mean_sd_n"].items():
                 quantity, _, measure = key.rpartition(" ")
-                recorded.setdefault(name, {}).setdefault(quantity, {})[measure] = float(mean), float(sd), int(count)
+                recorded.setdefault(name, {}).setdefault(quantity, {})[measure] = (float(mean), float(sd), int(count))
         except (KeyError, TypeError, ValueError):
             recorded.pop(name, None)
         if name not in recorded:

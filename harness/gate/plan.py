@@ -19,7 +19,7 @@ class GateSettings(Section):
     description: str = ""
     checks: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
     baseline: str | None = None
-    false_alarm_rate: Annotated[Level, Field(le=0.001)] = 0.001
+    false_alarm_rate: Annotated[Level, Field(le=0.05)] = 0.001
     max_failed: Level = 0.005
     max_flagged: Level = 0.02
     retest_factor: Count = 4
@@ -78,4 +78,6 @@ def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
     if gate.baseline is not None:
         baseline = Path(gate.baseline) if "baseline" in own else path.parent / gate.baseline
     needed = gate.baseline is not None or gate.update or any(not point.cell.calibrates for point in points)
-    return GatePlan(gate, replace(whole, command=command_line(settings, "gate")), baseline if needed else None, all_cells)
+    return GatePlan(
+        gate, replace(whole, command=command_line(settings, "gate")), baseline if needed else None, all_cells
+    )

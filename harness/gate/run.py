@@ -28,7 +28,9 @@ _STAGES = {"first": 0, "retest": 2**40, "baseline": 2**41}
 _ENOUGH_FINISHED = 0.9
 
 
-def _run_stage(plan: GatePlan, points: list[Point], stage: str, factor: int, runs: Path) -> Iterator[tuple[Job, pd.DataFrame]]:
+def _run_stage(
+    plan: GatePlan, points: list[Point], stage: str, factor: int, runs: Path
+) -> Iterator[tuple[Job, pd.DataFrame]]:
     def staged(point: Point) -> Point:
         changes = {"seed": point.cell.seed + _STAGES[stage], "replicates": point.cell.replicates * factor}
         return replace(point, cell=point.cell.model_copy(update=changes))
@@ -51,10 +53,14 @@ def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Re
     ]
     quantities = by_quantity(rows)
     if job.cell.calibrates:
-        return checks + [calibration_check(cell, name, scores["rank"].to_numpy()) for name, scores in quantities.items()]
+        return checks + [
+            calibration_check(cell, name, scores["rank"].to_numpy()) for name, scores in quantities.items()
+        ]
     for name, recorded in baseline[cell].items():
         now = moments(quantities[name]) if name in quantities else {}
-        checks += [recovery_check(cell, name, measure, now.get(measure), before) for measure, before in recorded.items()]
+        checks += [
+            recovery_check(cell, name, measure, now.get(measure), before) for measure, before in recorded.items()
+        ]
     return checks
 
 
@@ -64,11 +70,15 @@ def _update(plan: GatePlan, path: Path, folder: Path, runs: Path) -> Verdict:
     for job, rows in _run_stage(plan, points, "baseline", plan.settings.baseline_factor, runs) if points else ():
         name = job.labels["check"]
         if rows["replicate"][rows["status"] == "ok"].nunique() < _ENOUGH_FINISHED * job.cell.replicates:
-            raise RunError(f"too few fits of {name} finished to make a baseline; see: python -m harness report {runs}/baseline")
+            raise RunError(
+                f"too few fits of {name} finished to make a baseline; see: python -m harness report {runs}/baseline"
+            )
         jobs.append(job)
         recorded[name] = {quantity: moments(scores) for quantity, scores in by_quantity(rows).items()}
     write_baseline(path, jobs, recorded)
-    return Verdict(folder, [], [Finding("note", f"Wrote the baseline of {len(jobs)} recovery cells to {path}. Commit it.")])
+    return Verdict(
+        folder, [], [Finding("note", f"Wrote the baseline of {len(jobs)} recovery cells to {path}. Commit it.")]
+    )
 
 
 def carry_out(plan: GatePlan, report: bool = True) -> Verdict:
@@ -84,7 +94,9 @@ def carry_out(plan: GatePlan, report: bool = True) -> Verdict:
         recovering = [job for job in make_jobs(study.points) if not job.cell.calibrates]
         baseline = read_baseline(plan.baseline, recovering) if plan.baseline and not settings.update else {}
         (folder / "runs").mkdir(exist_ok=True)
-        runs = folder / "runs" / Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=folder / "runs")).name
+        runs = (
+            folder / "runs" / Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=folder / "runs")).name
+        )
         if plan.baseline and settings.update:
             return _update(plan, plan.baseline, folder, runs)
 

@@ -35,7 +35,9 @@ def gate_findings(checks: list[Check], false_alarm_rate: float) -> list[Finding]
     scope = f"{len(checks)} checks ({retested} retested). Sound code fails at most {false_alarm_rate:.2%} of runs."
     if not failed:
         return [Finding("good", f"The gate PASSED all {scope}")]
-    lines = [f"{check.cell}: {check.quantity} {check.measure}: {check.detail}; p = {check.p_value:.1g}" for check in failed]
+    lines = [
+        f"{check.cell}: {check.quantity} {check.measure}: {check.detail}; p = {check.p_value:.1g}" for check in failed
+    ]
     return [Finding("bad", text) for text in (f"The gate FAILED {len(failed)} of {scope}", *lines)]
 
 
@@ -52,4 +54,6 @@ def write_verdict(verdict: Verdict) -> None:
     ElementTree.indent(suites)
     write_text(verdict.folder / "junit.xml", ElementTree.tostring(suites, "unicode", xml_declaration=True))
     first, *rest = (re.sub(r"([\\`*_\[\]<>|#&~$@])", r"\\\1", finding.text) for finding in verdict.findings)
-    write_text(verdict.folder / "gate.md", f"## Calibration gate\n\n{first}\n\n" + "".join(f"- {line}\n" for line in rest))
+    write_text(
+        verdict.folder / "gate.md", f"## Calibration gate\n\n{first}\n\n" + "".join(f"- {line}\n" for line in rest)
+    )

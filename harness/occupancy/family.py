@@ -28,7 +28,7 @@ def _theta(draws: Arrays) -> np.ndarray:
     return np.column_stack([draws[name] for name in COMMUNITY])
 
 
-def _undetected_share(detected: int, richness: Any) -> Any:
+def _undetected_share(detected: Any, richness: Any) -> Any:
     return (richness - detected) / np.maximum(richness, 1)
 
 
@@ -108,7 +108,7 @@ class Occupancy(ConfiguredFamily[OccupancyCell]):
 
     def structure(self, dataset: Arrays) -> Hashable:
         latent = self.cell.model.latent
-        return latent, self.prior_structure, None if latent == "integrated" else len(self.arrays(dataset)["listed"])
+        return (latent, self.prior_structure, None if latent == "integrated" else len(self.arrays(dataset)["listed"]))
 
     def build(self, dataset: Arrays) -> pm.Model:
         arrays, latent = self.arrays(dataset), self.cell.model.latent
@@ -126,7 +126,9 @@ class Occupancy(ConfiguredFamily[OccupancyCell]):
         if not self.M:
             return listed
         omega, detected = draws["omega"], len(dataset["counts"])
-        return listed + xlogy(detected, omega) + (self._slots(dataset) - detected) * np.log1p(-omega * np.exp(log_chance))
+        return (
+            listed + xlogy(detected, omega) + (self._slots(dataset) - detected) * np.log1p(-omega * np.exp(log_chance))
+        )
 
     def quantities(self, draws: Arrays, dataset: Arrays, rng: np.random.Generator) -> Arrays:
         quantities = {name: draws[name] for name in self.priors} | _covariances(draws)
@@ -155,7 +157,9 @@ class Occupancy(ConfiguredFamily[OccupancyCell]):
     def advice(self, quantities: Arrays, dataset: Arrays) -> list[str]:
         advice = []
         if not (dataset["counts"] > 1).any():
-            cause = "no site had a second visit" if dataset["effort"].max() < 2 else "no species was found twice at a site"
+            cause = (
+                "no site had a second visit" if dataset["effort"].max() < 2 else "no species was found twice at a site"
+            )
             advice.append(f"weakly identified: {cause}, so the priors alone tell detection from occurrence")
         elif dataset["counts"].any(axis=1).sum() < 3:
             advice.append("weakly identified: fewer than three species were detected, so the priors set the community")
@@ -187,7 +191,7 @@ class Occupancy(ConfiguredFamily[OccupancyCell]):
         return ""
 
     def labels(self, dataset: Arrays) -> dict[str, list[str]]:
-        return dict.fromkeys(("psi", "p"), list(dataset["names"])) if "names" in dataset else {}
+        return {name: list(dataset["names"]) for name in ("psi", "p") if "names" in dataset}
 
     def figures(self, dataset: Arrays, draws: Arrays, truth: Values) -> dict[str, tuple[str, Any]]:
         from harness.occupancy.figures import draw_figures  # workers never need Matplotlib

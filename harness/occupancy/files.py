@@ -32,7 +32,9 @@ def _effort(data: OccupancyData, sites: list[str], path: str) -> tuple[np.ndarra
     if isinstance(data.visits, int):
         return np.full(len(sites), data.visits), []
     beside = Path(path).parent / data.visits
-    sheet = read_sheet(str(beside) if not Path(data.visits).exists() and beside.exists() else data.visits, "data.visits")
+    sheet = read_sheet(
+        str(beside) if not Path(data.visits).exists() and beside.exists() else data.visits, "data.visits"
+    )
     named = sheet.find("visits")
     if named is None and len(sheet.header) != 2:
         raise InputError(f"{sheet.path}: expected the columns site and visits")

@@ -142,7 +142,7 @@ def lay_grid(theta: np.ndarray, radius: float, trials: np.ndarray, offsets: np.n
                 half = math.sqrt((radius * radius - u * u) * (1 - rho * rho))
                 lows[i] = min(lows[i], mean_b + sd_b * (rho * u - half))
                 highs[i] = max(highs[i], mean_b + sd_b * (rho * u + half))
-    starts, stops = np.zeros(len(a) + 2, np.int64), np.zeros(len(a) + 2, np.int64)  # with an empty row each end
+    starts, stops = (np.zeros(len(a) + 2, np.int64), np.zeros(len(a) + 2, np.int64))  # with an empty row each end
     for i in range(len(a)):
         if lows[i] <= highs[i]:
             starts[i + 1], stops[i + 1] = np.searchsorted(b, lows[i]), np.searchsorted(b, highs[i])

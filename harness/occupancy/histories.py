@@ -29,7 +29,7 @@ class Histories:
         columns += [((visits == level) & ~found).sum(axis=1) for level in levels]
         statistics, kinds, copies = np.unique(np.stack(columns, 1), axis=0, return_inverse=True, return_counts=True)
         sites = (effort[:, None] == levels).sum(axis=0)
-        return cls(*(array.astype(float, order="C") for array in (statistics, copies, levels, sites)), kinds)
+        return cls(statistics.astype(float, order="C"), 1.0 * copies, 1.0 * levels, 1.0 * sites, kinds)
 
     @property
     def kernel_data(self) -> tuple[np.ndarray, ...]:

@@ -203,8 +203,14 @@ def community_log_likelihood(theta: np.ndarray, data: tuple, gradient: bool) -> 
 
 
 @kernel
-def _draw_on_grid(theta: np.ndarray, grid: tuple, statistics: np.ndarray, visits: np.ndarray,
-                  kinds: np.ndarray, rng: np.random.Generator) -> np.ndarray:  # fmt: skip
+def _draw_on_grid(
+    theta: np.ndarray,
+    grid: tuple,
+    statistics: np.ndarray,
+    visits: np.ndarray,
+    kinds: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
     """Propose nodes under the largest of the draws' densities, and accept each by its own draw's."""
     nodes, terms = _tabulate(grid, visits)
     size = nodes.shape[1]
@@ -263,5 +269,5 @@ def draw_effects(theta: np.ndarray, data: tuple, kinds: np.ndarray, rng: np.rand
             drawn = _draw_on_grid(theta[draws], grid, statistics, visits, kinds, rng)
             for i, draw in enumerate(draws):
                 for species in range(len(kinds)):
-                    effects[draw, species, 0], effects[draw, species, 1] = drawn[i, species, 0], drawn[i, species, 1]
+                    effects[draw, species, 0], effects[draw, species, 1] = (drawn[i, species, 0], drawn[i, species, 1])
     return effects

@@ -78,7 +78,9 @@ class Own(Family[OwnCell]):
                 raise ValueError(f"model.simulator returned nothing for the observed variable {name}")
         for name, value in dataset.items():
             if self.real[name].dtype.kind in "iub" and (value != value.astype(self.real[name].dtype)).any():
-                raise ValueError(f"the model holds {name} as {self.real[name].dtype}, which the simulated values do not fit")
+                raise ValueError(
+                    f"the model holds {name} as {self.real[name].dtype}, which the simulated values do not fit"
+                )
         return self.real | dataset | {source: dataset[name] for source, name in sources.items()}
 
     def keeps(self, dataset: Arrays) -> bool:

@@ -59,7 +59,10 @@ def _check_truth(cell: OwnCell, model: pm.Model) -> None:
 
 def _swappable(model: pm.Model) -> tuple[pm.Model, dict[str, np.ndarray], dict[str, str]]:
     """A copy with its observations in `pm.Data`, the real dataset, and each user's `pm.Data` that was observed."""
+    order = list(model.named_vars)
     model = model.copy()
+    for variables in (model.free_RVs, model.deterministics, model.observed_RVs):
+        variables.sort(key=lambda variable: order.index(variable.name))  # copying reorders them
     dataset = {data.name: data.get_value() for data in model.data_vars}
     sources = {}
     for variable in model.observed_RVs:

@@ -37,7 +37,9 @@ class OwnCell(Cell):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.priors:
-            raise ValueError(f"priors.{next(iter(self.priors))}: your function sets the priors; vary them by model.args")
+            raise ValueError(
+                f"priors.{next(iter(self.priors))}: your function sets the priors; vary them by model.args"
+            )
         if self.data.path:
             raise ValueError("data.path: your function reads its own data; pass it a path by model.args")
         return self

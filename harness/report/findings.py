@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from harness.report.summary import Results
 from harness.stats.calibration import detectable
 
-_LISTED = 5
+_LISTED = 3
 
 
 class Finding(NamedTuple):
@@ -37,7 +37,9 @@ def _fits(results: Results) -> list[Finding]:
     for row in cells[cells["n"] == 0].itertuples():
         if row.n_failed:
             reason = problems[problems["cell"] == row.cell]["reason"].iloc[0]
-            found.append(Finding("bad", f"Every fit tried in {results.name_of(row.cell)} failed, so it stopped: {reason}"))
+            found.append(
+                Finding("bad", f"Every fit tried in {results.name_of(row.cell)} failed, so it stopped: {reason}")
+            )
     if missing := total - cells["n"].sum() - cells["n_failed"].sum():
         found.append(Finding("bad", f"The study is incomplete: {missing:,} of {total:,} fits were not run."))
     for kinds, what, consequence in (
@@ -57,7 +59,9 @@ def _fits(results: Results) -> list[Finding]:
         found.append(Finding("note", text))
     if "undetected_share" in cells and cells["undetected_share"].notna().any():
         low, high = (f"{share:.0%}" for share in (cells["undetected_share"].min(), cells["undetected_share"].max()))
-        found.append(Finding("note", f"On average {low if low == high else f'{low} to {high}'} of species went undetected."))
+        found.append(
+            Finding("note", f"On average {low if low == high else f'{low} to {high}'} of species went undetected.")
+        )
     return found
 
 
@@ -74,7 +78,7 @@ def _calibration(results: Results) -> list[Finding]:
         return []
     fewest = int(tested.groupby("cell")["n"].max().min())
     shift, narrowing = detectable(fewest, level / len(tested))
-    reach = f"A posterior shifted by {shift:.2f} sd, or {narrowing:.0%} too narrow, would have been caught 4 times in 5."
+    reach = f"A posterior shifted by {shift:.2f} sd, or {narrowing:.0%} too narrow, would be caught 4 times in 5."
     if np.isnan(shift + narrowing):
         reach = f"But {fewest} replicates are too few to catch even a gross fault."
     text = f"Calibration passed: the truth falls where the posterior says it should, in all {len(tested)} tests"
@@ -102,7 +106,9 @@ def _recovery(results: Results) -> list[Finding]:
             found.append(Finding("bad" if tone == "bad" else "note", text + _listing(results, off, details)))
     if len(covered) and not any(finding.tone == "bad" for finding in found):
         span = f"{covered['coverage_89'].min():.0%} to {covered['coverage_89'].max():.0%}"
-        found.insert(0, Finding("good", f"No 89% interval clearly misses the truth too often: they held it {span} of the time."))
+        found.insert(
+            0, Finding("good", f"No 89% interval clearly misses the truth too often: they held it {span} of the time.")
+        )
 
     inside = covered.assign(size=covered["bias"].abs() / covered["empirical_se"])
     biased = inside[(inside["bias"].abs() > bar * inside["bias_mcse"]) & (inside["size"] > 0.2)]
@@ -124,7 +130,9 @@ def _recovery(results: Results) -> list[Finding]:
         details = [f"is told from zero {power:.0%} of the time" for power in weak["power"]]
         found.append(Finding("note", "Power is under 80% in places: " + _listing(results, weak, details)))
     elif len(effects):
-        found.append(Finding("good", f"Every true effect is told from zero at least {effects['power'].min():.0%} of the time."))
+        found.append(
+            Finding("good", f"Every true effect is told from zero at least {effects['power'].min():.0%} of the time.")
+        )
     return found
 
 
@@ -135,12 +143,18 @@ def _comparisons(results: Results) -> list[Finding]:
     rows = rows.assign(size=rows["difference"].abs() / rows["mcse"])
     clear = rows[rows["size"] > _bar(len(rows), results.about["level"])].sort_values("size", ascending=False)
     if clear.empty:
-        return [Finding("note", "On the same datasets, no model, prior or engine has a clearly different error (RMSE).")]
+        return [
+            Finding("note", "On the same datasets, no model, prior or engine has a clearly different error (RMSE).")
+        ]
     details = [
         f"by {row.difference:+.2g} ± {row.mcse:.1g} against {results.name_of(row.reference_cell)}"
         for row in clear.itertuples()
     ]
-    return [Finding("note", "On the same datasets, the typical error (RMSE) differs for " + _listing(results, clear, details))]
+    return [
+        Finding(
+            "note", "On the same datasets, the typical error (RMSE) differs for " + _listing(results, clear, details)
+        )
+    ]
 
 
 def study_findings(results: Results) -> list[Finding]:

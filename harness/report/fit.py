@@ -54,7 +54,7 @@ def posterior_table(draws: Arrays, posterior: Posterior, labels: dict[str, list[
         else:
             ess = az.ess(flat.T.reshape(flat.shape[1], posterior.chains, -1), chain_axis=1, draw_axis=2, method="mean")
         low, high = np.quantile(flat, [0.055, 0.945], axis=0)
-        frame = {"quantity": [f"{name}[{place}]" for place in places] if value.ndim > 1 else [name]}
+        frame: dict[str, Any] = {"quantity": [f"{name}[{place}]" for place in places] if value.ndim > 1 else [name]}
         frame |= {"mean": flat.mean(axis=0), "sd": flat.std(axis=0, ddof=1), "q5.5": low, "q94.5": high, "ess": ess}
         if truth:
             known = np.ravel(truth.get(name, [])).astype(float)
@@ -65,7 +65,9 @@ def posterior_table(draws: Arrays, posterior: Posterior, labels: dict[str, list[
 
 def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, read: str) -> list[Finding]:
     found = [Finding("note", f"Read {read}.")] if read else []
-    diagnostics = ", ".join(f"{name} {number(value)}" for name, value in posterior.diagnostics.items())
+    diagnostics = ", ".join(
+        f"{name} {number(value)}" for name, value in posterior.diagnostics.items() if not np.isnan(value)
+    )
     how = f"engine {posterior.engine}, at least {min(posterior.ess.values()):,.0f} effective draws, {diagnostics}"
     if posterior.flags:
         found.append(Finding("bad", f"Do not trust this fit: it is flagged for {', '.join(posterior.flags)} ({how})."))
@@ -76,7 +78,9 @@ def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, r
         text = f"The model does not reproduce the data's {row.statistic}: it is {number(row.observed)}, where the model"
         found.append(Finding("bad", f"{text} expects {number(row.expected)}. {row.remedy}".strip()))
     if len(check) and not check["misfit"].any():
-        found.append(Finding("good", f"Data simulated from the fit resemble the real data in all {len(check)} statistics."))
+        found.append(
+            Finding("good", f"Data simulated from the fit resemble the real data in all {len(check)} statistics.")
+        )
     return found
 
 
@@ -114,7 +118,7 @@ def _figures(fit: Fit) -> Iterator[tuple[str, tuple[str, Any]]]:
         options = {"figsize": (11, 1.8 * -(-len(names) // 4)), "layout": "constrained"}
         first = fit.draws.isel(draw=slice(1000))
         traces = az.plot_trace(first, var_names=names, backend="matplotlib", col_wrap=4, figure_kwargs=options)
-        yield "traces", ("The first draws in order. Each should look like noise, without drift.", _finished(traces))
+        yield ("traces", ("The first draws in order. Each should look like noise, without drift.", _finished(traces)))
 
 
 def write_fit(fit: Fit, about: dict[str, Any], own_figures: Callable[[], dict[str, tuple[str, Any]]]) -> None:

@@ -39,7 +39,7 @@ _KINDS = {
         _ecdf,
         ("rank, as a fraction", "ECDF - uniform"),
         "Where the truth ranks among the posterior draws. A calibrated model stays in the grey band, which allows "
-        "for every test in the study. A hump means estimates are too high, a dip too low; a hump then a dip, too narrow.",
+        "for every test in the study. A hump: estimates too high. A dip: too low. A hump, then a dip: too narrow.",
     ),
     "rank_histograms": (
         _histogram,

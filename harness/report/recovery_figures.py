@@ -34,7 +34,9 @@ def _across(results: Results, rows: pd.DataFrame) -> str:
     return max(numeric or results.varying or ["cell"], key=lambda axis: rows[axis].nunique())
 
 
-def _draw_measure(axes: Any, rows: pd.DataFrame, name: str, across: str, series: dict[Any, int], ticks: list[Any]) -> None:
+def _draw_measure(
+    axes: Any, rows: pd.DataFrame, name: str, across: str, series: dict[Any, int], ticks: list[Any]
+) -> None:
     for label, own in rows.groupby("series", sort=False):
         index = series[label]
         x = own[across].map(ticks.index) + 0.3 * (index - (len(series) - 1) / 2) / len(series)
@@ -75,7 +77,9 @@ def _against_keys(results: Results, rows: pd.DataFrame, names: list[str], measur
         else:
             axes.set_xlabel(across)
     if others:
-        entries = {label: handle for axes in grid for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)}
+        entries = {
+            label: handle for axes in grid for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        }
         columns = max(1, int(figure.get_figwidth() * 12 // (max(map(len, entries)) + 6)))
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
     return figure
@@ -93,7 +97,9 @@ def _heat_map(results: Results, rows: pd.DataFrame, names: list[str]) -> Any:
         if table.size > 60:
             figure.colorbar(image)
         labels = [number(value)[:20] for value in table.columns]
-        axes.set_xticks(range(len(labels)), labels, **({"rotation": 25, "ha": "right"} if sum(map(len, labels)) > 36 else {}))
+        axes.set_xticks(
+            range(len(labels)), labels, **({"rotation": 25, "ha": "right"} if sum(map(len, labels)) > 36 else {})
+        )
         axes.set_yticks(range(len(table)), [number(value)[:20] for value in table.index])
         axes.set(title=name, xlabel=across, ylabel=down)
     return figure
@@ -152,7 +158,10 @@ def replicate_figure(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str
 def recovery_figures(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str, tuple[str, Any]]]:
     names, note = _chosen_quantities(rows)
     caption = "Coverage, bias, typical error and interval width, ± 2 Monte Carlo errors. Dashes mark the ideal."
-    yield "measures", (caption + note, _against_keys(results, rows, names, ["coverage_89", "bias", "rmse", "width_89"]))
+    yield (
+        "measures",
+        (caption + note, _against_keys(results, rows, names, ["coverage_89", "bias", "rmse", "width_89"])),
+    )
     signed = rows[rows["power"].notna() & (rows["elements"] == 1)]
     if results.varying and len(signed) and signed["power"].min() < 0.99:
         weakest = set(signed.groupby("quantity")["power"].min().nsmallest(_MOST_QUANTITIES).index)
@@ -160,4 +169,4 @@ def recovery_figures(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str
         caption = "Power: how often the 89% interval excludes zero. With no true effect, that is 11% by chance."
         yield "power", (caption, _against_keys(results, signed, shown, ["power"]))
     if len(results.varying) == 2:
-        yield "heat_map", ("The typical error (RMSE) over both swept keys." + note, _heat_map(results, rows, names))
+        yield ("heat_map", ("The typical error (RMSE) over both swept keys." + note, _heat_map(results, rows, names)))

@@ -25,14 +25,20 @@ _MEASURES_EXPLAINED = (
 
 def _tables(results: Results) -> list[Table]:
     hidden = [key for key in results.about["cells"][0]["labels"] if key not in results.varying]
-    cells, problems, paired = (t.drop(columns=hidden, errors="ignore") for t in (results.cells, results.problems, results.paired))
+    cells, problems, paired = (
+        t.drop(columns=hidden, errors="ignore") for t in (results.cells, results.problems, results.paired)
+    )
     if len(paired):
         paired["difference"] = list(map(with_error, paired["difference"], paired.pop("mcse")))
     replay = "To see one, run: python -m harness replay FOLDER cell=CELL replicate=NUMBER."
     return [
         ("Measures", _MEASURES_EXPLAINED, measures_table(results, MEASURES)),
         ("Paired differences", "Each cell minus the reference cell, on the same datasets.", readable(paired)),
-        ("Fits", "A cell is one combination of the swept keys. Acceptance is the share of datasets kept.", readable(cells)),
+        (
+            "Fits",
+            "A cell is one combination of the swept keys. Acceptance is the share of datasets kept.",
+            readable(cells),
+        ),
         ("Failures and flags", f"Failed fits have no scores; flagged ones are scored. {replay}", readable(problems)),
     ]
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,10 +61,10 @@ class Results:
 
     def name_of(self, cell: int) -> str:
         labels = self.about["cells"][cell]["labels"]
-        named = [f"{axis}={labels[axis]}" for axis in self.varying if axis in labels]
+        named = [f"{axis}={labels[axis]}".removeprefix("model=") for axis in self.varying if axis in labels]
         return ", ".join(named) or self.about["cells"][cell]["model"]
 
-    @property
+    @cached_property
     def varying(self) -> list[str]:
         """The axes with more than one value."""
         return [axis for axis in self.about["axes"] if axis in self.cells and self.cells[axis].nunique(False) > 1]
@@ -118,7 +119,9 @@ def _problem_rows(fits: pd.DataFrame) -> list[dict[str, Any]]:
         kinds = [(status, reason)] if status != "ok" else [("flagged", flags)] * bool(flags)
         for kind, text in kinds + [("advisory", line) for line in advice.splitlines()]:
             key = kind, text.partition(":")[0] if kind == "advisory" else text
-            found.setdefault(key, {"kind": kind, "count": 0, "first_replicate": replicate, "reason": text})["count"] += 1
+            found.setdefault(key, {"kind": kind, "count": 0, "first_replicate": replicate, "reason": text})[
+                "count"
+            ] += 1
     return sorted(found.values(), key=lambda row: -row["count"])[:20]
 
 
@@ -186,4 +189,6 @@ def read_results(folder: Path, everything: bool = False) -> Results:
         reading(ranks[cell, name]) if p_value <= about["level"] else ""
         for cell, name, p_value in table[["cell", "quantity", "rank_p_adjusted"]].itertuples(index=False)
     ]
-    return Results(folder, about, table, *map(pd.DataFrame, (cells, problems, paired)), ranks, samples)
+    return Results(
+        folder, about, table, pd.DataFrame(cells), pd.DataFrame(problems), pd.DataFrame(paired), ranks, samples
+    )

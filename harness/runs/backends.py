@@ -24,7 +24,7 @@ def _dask(run: RunSettings) -> Iterator[int]:
         raise InputError("backend: dask needs the extra: pip install '.[dask]' in the checkout") from error
     address = run.backend.address
     # Dask workers only wait on their sandboxes, so threads serve a local cluster.
-    local = {"n_workers": local_workers(run), "threads_per_worker": 1, "processes": False}
+    local: dict[str, object] = {"n_workers": local_workers(run), "threads_per_worker": 1, "processes": False}
     local |= {"dashboard_address": None, "silence_logs": logging.CRITICAL}
     try:
         client = Client(address, timeout=10) if address else Client(**local)

@@ -23,7 +23,7 @@ def differences(old: dict[str, Any], new: dict[str, Any], keys: Any = None) -> l
 
 def _unswept(identity: dict[str, Any], swept: set[str]) -> dict[str, Any]:
     """An identity without what the grid varies. A swept model stands for its name alone."""
-    kept = {}
+    kept: dict[str, Any] = {}
     for key, value in identity.items():
         if key.startswith("priors."):
             kept |= {f"{key}.{name}": item for name, item in value.items()}
@@ -50,8 +50,10 @@ def conflicts(folder: Path, jobs: list[Job]) -> list[str]:
             keys = before.keys() & after.keys() if "model" in changed & swept else before.keys() | after.keys()
             if "model" in changed & swept:
                 keys -= {"model.scale", "model.family", "model code", "data contents"}
-            elif any(key.startswith(("data.", "model.")) or (key.startswith("design.") and "model code" in new)
-                     for key in changed & swept):  # fmt: skip
+            elif any(
+                key.startswith(("data.", "model.")) or (key.startswith("design.") and "model code" in new)
+                for key in changed & swept
+            ):
                 keys -= {"data contents"} | ({"model code"} if "model.function" in changed else set())
             candidates.append((len(changed), differences(before, after, keys)))
         found.update(min(candidates)[1])

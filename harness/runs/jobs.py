@@ -68,7 +68,9 @@ def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
     jobs, loaded = [], {}
     for point in points:
         cell = point.cell
-        key = short_hash(cell.model_dump(include={"model", "data"} | (set() if cell.data.path else {"design", "truth"})))
+        key = short_hash(
+            cell.model_dump(include={"model", "data"} | (set() if cell.data.path else {"design", "truth"}))
+        )
         if key not in loaded:
             loaded[key] = cell.load_inputs()
         inputs = dict(loaded[key])

@@ -61,7 +61,9 @@ def _tasks(works: list[Work], workers: int) -> Iterator[Any]:
     for work in works:
         package = cloudpickle.dumps(work.job) if work.pending else b""
         while work.pending and not work.given_up:
-            yield joblib.delayed(run_chunk)(work.job.id, package, work.next_chunk(workers), work.job.cell.engine.timeout)
+            yield joblib.delayed(run_chunk)(
+                work.job.id, package, work.next_chunk(workers), work.job.cell.engine.timeout
+            )
 
 
 def _seconds_left(works: list[Work], totals: dict[str, int], workers: int) -> float:

@@ -89,14 +89,14 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     distinct = {job.id: job for job in sorted(jobs, key=lambda job: job.cell.replicates)}
     stores = {cell_id: CellStore(folder, cell_id) for cell_id in distinct}
     works = [_remaining(stores[cell_id], job) for cell_id, job in distinct.items()]
-    missing, total = sum(len(work.pending) for work in works), sum(job.cell.replicates for job in distinct.values())
+    missing, total = (sum(len(work.pending) for work in works), sum(job.cell.replicates for job in distinct.values()))
     start_workers(study.run, missing)
     log.info("%s: %d cells, %d of %d fits to do, in %s", study.name, len(jobs), missing, total, folder)
     ready = with_pilots([_stored_pilot(stores[w.job.id], w.job) if w.job.cell.uses_pilot else w.job for w in works])
     for work, job in zip(works, ready, strict=True):
         work.job = job
         _describe(stores[job.id], job)
-    about = {"name": study.name, "description": study.run.description, "command": study.command}
+    about: dict[str, Any] = {"name": study.name, "description": study.run.description, "command": study.command}
     about |= {"level": study.run.level, "axes": study.axes, "pinned": study.pinned, "versions": versions()}
     write_json(folder / MANIFEST, about | {"cells": [_entry(job) for job in jobs]})
     run_replicates(works, study.run, lambda job, records: stores[job.id].append(records))

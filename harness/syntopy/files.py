@@ -70,7 +70,7 @@ def read_pairs(cell: SyntopyCell, path: str) -> dict[str, Any]:
 
     # A stop table belongs to the pair that has its predictors.
     pair_of = {tuple(row): index for index, row in enumerate(design.round(6))}
-    unmatched = []
+    unmatched: list[np.ndarray] = []
     stop_pair = np.empty(len(stops), np.int64)
     for index, row in enumerate(stop_design):
         key = tuple(row.round(6))

@@ -66,8 +66,9 @@ def log_pmf(k: int, m1: int, m2: int, n: int, log_odds: float) -> tuple[float, f
 
 
 @inline_kernel
-def _add_mass_above(k: int, m1: int, m2: int, n: int, work: np.ndarray, side: int, size: int,
-                    largest: float, ratios: np.ndarray) -> None:  # fmt: skip
+def _add_mass_above(
+    k: int, m1: int, m2: int, n: int, work: np.ndarray, side: int, size: int, largest: float, ratios: np.ndarray
+) -> None:
     """Horner's rule for the sum of P(j) / P(k) over j > k, at the odds work[side], into work[2 + side]."""
     terms, share = 0, 1.0
     while k + terms < min(m1, m2) and share > 1e-14:
@@ -117,8 +118,9 @@ def set_odds(work: np.ndarray, size: int) -> tuple[float, float]:
 
 
 @kernel
-def pmf_at_odds(tables: np.ndarray, row: int, work: np.ndarray, size: int, largest: tuple[float, float],
-                ratios: np.ndarray) -> None:  # fmt: skip
+def pmf_at_odds(
+    tables: np.ndarray, row: int, work: np.ndarray, size: int, largest: tuple[float, float], ratios: np.ndarray
+) -> None:
     """One table's pmf at each of the odds from `set_odds`, into work[2]."""
     k, m1, m2, n = tables[row, 0], tables[row, 1], tables[row, 2], tables[row, 3]
     _add_mass_above(k, m1, m2, n, work, 0, size, largest[0], ratios)

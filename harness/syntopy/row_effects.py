@@ -77,8 +77,7 @@ def _record(totals: np.ndarray, draw: int, mass: float) -> None:
 
 
 @inline_kernel
-def _record_exactly(totals: np.ndarray, draw: int, tables: np.ndarray, row: int, centre: float,
-                    sd: float) -> None:  # fmt: skip
+def _record_exactly(totals: np.ndarray, draw: int, tables: np.ndarray, row: int, centre: float, sd: float) -> None:
     value, first, second = _around_mode(tables, row, centre, sd)
     totals[0, draw] += value
     totals[2, draw] += first
@@ -86,8 +85,16 @@ def _record_exactly(totals: np.ndarray, draw: int, tables: np.ndarray, row: int,
 
 
 @kernel
-def _by_hermite(tables: np.ndarray, draws: np.ndarray, centres: np.ndarray, sds: np.ndarray, gradient: bool,
-                totals: np.ndarray, work: np.ndarray, ratios: np.ndarray) -> None:  # fmt: skip
+def _by_hermite(
+    tables: np.ndarray,
+    draws: np.ndarray,
+    centres: np.ndarray,
+    sds: np.ndarray,
+    gradient: bool,
+    totals: np.ndarray,
+    work: np.ndarray,
+    ratios: np.ndarray,
+) -> None:
     size, count = len(draws), len(_NODES)
     flat = work[2]
     pmf = flat[: count * size].reshape(count, size)
@@ -119,11 +126,20 @@ def _by_hermite(tables: np.ndarray, draws: np.ndarray, centres: np.ndarray, sds:
 
 
 @kernel
-def _by_lattice(tables: np.ndarray, draws: np.ndarray, centres: np.ndarray, sds: np.ndarray, gradient: bool,
-                totals: np.ndarray, work: np.ndarray, ratios: np.ndarray, step: float) -> None:  # fmt: skip
+def _by_lattice(
+    tables: np.ndarray,
+    draws: np.ndarray,
+    centres: np.ndarray,
+    sds: np.ndarray,
+    gradient: bool,
+    totals: np.ndarray,
+    work: np.ndarray,
+    ratios: np.ndarray,
+    step: float,
+) -> None:
     low, high = np.inf, -np.inf
     for draw in draws:
-        low, high = min(low, centres[draw] - _REACH * sds[draw]), max(high, centres[draw] + _REACH * sds[draw])
+        low, high = (min(low, centres[draw] - _REACH * sds[draw]), max(high, centres[draw] + _REACH * sds[draw]))
     middle = centres[draws[0]]
     low, high = max(low, middle - _LATTICE_NODES * step / 2), min(high, middle + _LATTICE_NODES * step / 2)
     nodes = int((high - low) / step) + 2
@@ -143,14 +159,14 @@ def _by_lattice(tables: np.ndarray, draws: np.ndarray, centres: np.ndarray, sds:
         inside = low <= centre - 0.999 * _REACH * sd and centre + 0.999 * _REACH * sd <= high
         # Unsigned indices spare Numba the check for negative ones, which would stop vectorising.
         begin = np.uint64(max(centre - _REACH * sd - low, 0.0) / step if inside else 0.0)
-        size = min(np.uint64(2 * _REACH * sd / step + 2), np.uint64(nodes) - begin) if inside else np.uint64(1)
+        width = min(np.uint64(2 * _REACH * sd / step + 2), np.uint64(nodes) - begin) if inside else np.uint64(1)
         origin, stride = (low + begin * step - centre) / sd, step / sd
-        for j in range(size):
+        for j in range(width):
             weights[j] = vector_exp(-0.5 * (origin + j * stride) ** 2)
-        last = size - np.uint64(1)
+        last = width - np.uint64(1)
         for row in range(len(tables)):
             mass = 0.0
-            for j in range(size):
+            for j in range(width):
                 mass += weights[j] * pmf[row, begin + j]
             edge = weights[0] * pmf[row, begin] + weights[last] * pmf[row, begin + last]
             if not (edge < 1e-5 * mass and mass > RELIABLE_PMF):
@@ -159,7 +175,7 @@ def _by_lattice(tables: np.ndarray, draws: np.ndarray, centres: np.ndarray, sds:
             _record(totals, draw, mass * stride / _ROOT_TWO_PI)
             if gradient:
                 first = second = 0.0
-                for j in range(size):
+                for j in range(width):
                     effect = origin + j * stride
                     moment = weights[j] * pmf[row, begin + j] * effect
                     first, second = first + moment, second + moment * effect

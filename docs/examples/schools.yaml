@@ -1,0 +1,4 @@
+model:
+  function: schools.py:schools
+mode: sbc
+replicates: 1000

@@ -1,0 +1,95 @@
+import json
+import os
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+import yaml
+from conftest import DATA, ROOT, TOYS, start
+
+import harness
+from benchmarks.gate_power import FAULTS, gate_with
+from harness.gate.baseline import read_baseline
+from harness.gate.plan import plan_gate
+from harness.runs.jobs import make_jobs
+from harness.stats.gating import Check, decide
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+@pytest.fixture
+def toy_gate():
+    base = {"model.family": f"{TOYS}:Conjugate", "engine.sampler": f"{TOYS}:Exact", "replicates": 200}
+    Path("gate.yaml").write_text(yaml.safe_dump({"checks": {"sbc": base | {"mode": "sbc"}, "recovery": base}}))
+
+
+def test_the_gate_passes_only_with_its_own_baseline(cli, toy_gate):
+    status, output = cli("gate")
+    assert status == 2 and "update=true" in output
+    assert cli("gate", "update=true")[0] == 0
+    assert "beta_0 bias" in json.loads(Path("gate.baseline.json").read_text())["cells"]["recovery"]["mean_sd_n"]
+    for _ in range(2):
+        status, output = cli("gate")
+        assert status == 0 and "400 of 400 fits to do" in output
+    assert "PASSED" in Path("outputs/gate/gate.md").read_text()
+    status, output = cli("gate", "design.num_pairs=50")
+    assert status == 2 and "design.num_pairs: 100 -> 50" in output
+    assert not Path("outputs/gate/junit.xml").exists()
+
+
+def test_the_gate_says_what_moved(cli, toy_gate):
+    cli("gate", "update=true")
+    status, output = cli("gate", f"engine.sampler={TOYS}:Biased")
+    assert status == 1 and "beta_0 bias" in output and "biased high" in output
+    failed = ElementTree.parse("outputs/gate/junit.xml").findall(".//testcase[failure]")
+    assert {"beta_0 bias", "beta_0 calibration"} <= {case.get("name") for case in failed}
+    status, output = cli("gate", f"engine.sampler={TOYS}:Broken")
+    assert status == 1 and "only 0 of 200" in output
+    assert cli("gate", "replicates=5")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shares_baseline", "passed"),
+    [
+        (0.5, 0, False, True),
+        (1e-4, 1, False, False),
+        (0.01, 0.5, False, True),
+        (0.01, 1e-3, False, False),
+        (0.01, 1e-3, True, True),
+    ],
+)
+def test_doubtful_results_are_retested(first, second, shares_baseline, passed):
+    checks = [[Check("cell", "x", "bias", p_value, "", shares_baseline)] for p_value in (first, second)]
+    (settled,) = decide(checks[0], lambda cells: checks[1], 0.001, 1)
+    assert (settled.passed, settled.retested) == (passed, first == 0.01)
+
+
+@pytest.mark.parametrize("fault", [name for name, (check, _, _) in FAULTS.items() if check == "route_small"])
+def test_quick_planted_faults_are_caught(fault):
+    verdict = gate_with(fault, seed=0)
+    assert not verdict.passed and verdict.table["measure"][0] == "calibration"
+
+
+def test_an_edit_to_a_kernel_is_caught_despite_a_warm_cache(tmp_path):
+    for name in ("harness", "conf", "studies"):
+        shutil.copytree(ROOT / name, tmp_path / name)
+    statuses = []
+    for edit in (False, True):
+        kernel = tmp_path / "harness/syntopy/fisher.py"
+        if edit:
+            stamp = kernel.stat()
+            kernel.write_text(kernel.read_text().replace("(n - m1 - m2 + j + 1)", "(n - m1 - m2 + j + 9)"))
+            os.utime(kernel, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))  # so that only the text tells
+        with start("gate", "only=route_small", "n_jobs=1") as process:
+            statuses.append(("calibration:" in process.communicate()[0], process.returncode))
+    assert statuses == [(False, 0), (True, 1)]
+
+
+def test_format_1_still_opens(tmp_path):
+    shutil.copytree(DATA / "format-1", tmp_path / "old")
+    results = harness.summarise("old/study")
+    assert results.cells["n"].tolist() == [3] and len(results.replicates()) == 18
+    assert results.summary["bias"].tolist() == pytest.approx(json.loads(Path("old/bias.json").read_text()))
+    plan = plan_gate({"study": "old/gate.yaml"})
+    assert len(read_baseline(plan.baseline, make_jobs(plan.study.points))["route"]) == 6

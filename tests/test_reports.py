@@ -1,0 +1,88 @@
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import arviz as az
+import matplotlib.pyplot as plt
+import pandas as pd
+import pytest
+import xarray as xr
+from conftest import DATA, ROOT, TOYS, toy
+from playwright.sync_api import sync_playwright
+
+import harness
+from harness.report.tables import write_csv
+
+
+def test_a_study_writes_the_promised_files(cli):
+    status, output = cli("study=syntopy_pairs", "replicates=20", "output=out")
+    assert status == 0 and "coverage_89" in output and "Warning" not in output
+    promised = "model design.num_pairs quantity truth n n_failed n_flagged bias bias_mcse rmse coverage_50 coverage_89"
+    assert {*promised.split(), "coverage_95", "width_89", "rank_p"} <= set(pd.read_csv("out/summary.csv"))
+    for name in ("measures", "power", "heat_map", "replicates"):
+        assert Path(f"out/{name}.png").stat().st_size and Path(f"out/{name}.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_failed_calibration_is_said_in_words_and_arviz_plots_its_ranks():
+    results = harness.run(None, *toy(**{"engine.sampler": f"{TOYS}:Biased"}), mode="sbc", replicates=200)
+    assert results.calibrated is False
+    assert re.search("Calibration FAILED.*beta_0 is biased high", (results.folder / "report.html").read_text())
+    with xr.open_datatree(results.folder / "ranks/cell-0.nc") as ranks:
+        figure = az.plot_ecdf_pit(ranks, backend="matplotlib").viz["figure"].item()
+    assert len(figure.axes) == 2
+    plt.close(figure)
+
+
+def test_formulas_stay_text_in_a_spreadsheet():
+    write_csv(Path("out.csv"), pd.DataFrame({"name": ["=1+1", "@x", "wren"], "value": [-1.0, 2, 3]}))
+    assert Path("out.csv").read_text().splitlines()[1:] == ["'=1+1,-1.0", "'@x,2.0", "wren,3.0"]
+
+
+def test_a_report_in_a_browser_offline():
+    chromium = shutil.which("chromium")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("chromium is not on PATH")
+    Path("birds.csv").write_text("species,a,b,c\n<script>document.title='x'</script>,2,0,1\n=1+1,0,3,0\n$a_$,1,1,0\n")
+    fit = harness.fit("data.path=birds.csv", "data.visits=3", model="occupancy_augmented")
+    assert "psi[=1+1]" in set(pd.read_csv(fit.folder / "posterior.csv")["quantity"])
+    with xr.open_datatree(fit.folder / "posterior.nc") as draws:
+        assert len(az.summary(draws, var_names="psi", kind="stats")) == 3
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+        page = browser.new_context(offline=True).new_page()
+        page.goto((fit.folder / "report.html").resolve().as_uri())
+        assert page.locator("script").count() == 0 and "psi[<script>document.title" in page.inner_text("table")
+        widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+        assert len(widths) == 6 and min(widths) > 300
+        browser.close()
+
+
+PAGES = [
+    path
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if re.search("```(sh|python)\n", path.read_text())
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_docs_examples_run(page, cli, no_figures, monkeypatch):
+    """Every `sh` and `python` block, with fewer replicates. A `console` block needs more than this machine."""
+    for source in (*(ROOT / "docs/examples").glob("*.*"), DATA / "routes.csv", DATA / "stops.csv"):
+        shutil.copy(source, source.name)
+    monkeypatch.syspath_prepend(Path.cwd())
+    names = {}
+    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(re.sub(r"replicates=\d+", "replicates=50", block), names)
+            continue
+        for line in block.replace("\\\n", " ").splitlines():
+            if "python -m harness" not in line:
+                continue
+            words = shlex.split(line.partition("python -m harness")[2], comments=True)
+            if words[0] not in ("fit", "report", "replay", "list"):
+                count = 50 if words[0] in ("gate", "plan") else 10
+                words = [word for word in words if not word.startswith("replicates=")] + [f"replicates={count}"]
+            status, output = cli(*words)
+            assert status == (1 if "exits 1" in line else 0), f"{line}\n{output}"
