@@ -17,6 +17,8 @@ import pytest
 from conftest import DATA, TOYS, start, stored, toy
 
 import harness
+from harness.config.study import compose_study
+from harness.runs.backends import backend
 from harness.runs.records import Record
 from harness.runs.sandbox import pool
 from harness.runs.store import CellStore, locked
@@ -53,6 +55,12 @@ def test_results_do_not_depend_on_workers_or_backend():
     )
     for other in others:
         pd.testing.assert_frame_equal(one, other, check_exact=True)
+
+
+def test_a_local_dask_cluster_listens_on_loopback_only():
+    with backend(compose_study({"backend": "dask", "n_jobs": 1}).run):
+        listening = [item.laddr.ip for item in psutil.Process().net_connections() if item.status == "LISTEN"]
+    assert set(listening) == {"127.0.0.1"}
 
 
 def test_only_what_is_new_is_computed(cli):

@@ -53,4 +53,5 @@ class BatchedModel:
             new if new.ndim > old.ndim else pt.broadcast_to(new, (points.shape[0], *tuple(new.shape)))
             for old, new in zip(outputs, vectorize_graph(outputs, {self._point: points}), strict=True)
         ]
-        return pm.compile([points], batched, mode="NUMBA", trust_input=True, on_unused_input="ignore")
+        with pytensor.config.change_flags(numba__fastmath=False):  # the same bits, cached or not
+            return pm.compile([points], batched, mode="NUMBA", trust_input=True, on_unused_input="ignore")

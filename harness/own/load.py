@@ -7,6 +7,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pymc as pm
+import pytensor
 from pytensor.graph.traversal import ancestors
 
 from harness.errors import InputError
@@ -71,7 +72,8 @@ def _swappable(model: pm.Model) -> tuple[pm.Model, dict[str, np.ndarray], dict[s
         for data in set(model.data_vars).intersection(ancestors([value])):
             if np.array_equal(data.get_value(), dataset[variable.name]):
                 sources[data.name] = variable.name
-        holder = pm.Data(observed_name(variable.name), dataset[variable.name], model=model)
+        holder = pytensor.shared(dataset[variable.name], observed_name(variable.name))
+        model.register_data_var(holder)  # pm.Data would narrow integers to 32 bits
         del model.values_to_rvs[value]
         model.rvs_to_values[variable], model.values_to_rvs[holder] = holder, variable
     return model, dataset, sources

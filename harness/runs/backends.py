@@ -25,7 +25,10 @@ def _dask(run: RunSettings) -> Iterator[int]:
     address = run.backend.address
     # Dask workers only wait on their sandboxes, so threads serve a local cluster.
     local: dict[str, object] = {"n_workers": local_workers(run), "threads_per_worker": 1, "processes": False}
-    local |= {"dashboard_address": None, "silence_logs": logging.CRITICAL}
+    local |= {"scheduler_kwargs": {"dashboard": False}, "silence_logs": logging.CRITICAL}
+    # Dask serves HTTP whether or not there is a dashboard, by default on every interface.
+    local |= dict.fromkeys(("dashboard_address", "worker_dashboard_address"), "127.0.0.1:0")
+    local |= {"host": "127.0.0.1", "protocol": "tcp://"}
     try:
         client = Client(address, timeout=10) if address else Client(**local)
     except (OSError, ValueError) as error:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
 from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
-from pymc.pytensorf import normalize_rng_param
+from pymc.pytensorf import floatX, normalize_rng_param
 from pytensor.tensor.random.utils import normalize_size_param
 
 from harness.syntopy.fisher import elementwise_log_pmf, elementwise_quantile
@@ -54,7 +53,7 @@ class FisherNoncentralHypergeometric(Discrete):
     @classmethod
     def dist(cls, log_odds: Any, m1: Any, m2: Any, N: Any, **kwargs: Any) -> Any:
         margins = [pt.as_tensor(value).astype("int64") for value in (m1, m2, N)]
-        return super().dist([pm.floatX(pt.as_tensor(log_odds)), *margins], **kwargs)
+        return super().dist([floatX(pt.as_tensor(log_odds)), *margins], **kwargs)
 
     def support_point(rv: Any, size: Any, log_odds: Any, m1: Any, m2: Any, N: Any) -> Any:
         median = _elementwise(elementwise_quantile, log_odds, 0.5, m1, m2, N).astype("int64")

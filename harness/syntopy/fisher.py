@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from harness.toolkit.jit import inline_kernel, kernel, vector_exp
+from harness.toolkit.jit import inline_kernel, kernel, multiply_add, vector_exp
 
 LOG_ODDS_LIMIT = 200.0
 """Beyond this all mass is on one end of the support, and the log pmf is linear in the log odds."""
@@ -85,13 +85,13 @@ def _add_mass_above(
         for i in range(size):
             odds = work[side, i]
             step = odds * r3
-            mass = step + step * work[2 + side, i]
+            mass = multiply_add(step, work[2 + side, i], step)
             step = odds * r2
-            mass = step + step * mass
+            mass = multiply_add(step, mass, step)
             step = odds * r1
-            mass = step + step * mass
+            mass = multiply_add(step, mass, step)
             step = odds * r0
-            work[2 + side, i] = step + step * mass
+            work[2 + side, i] = multiply_add(step, mass, step)
 
 
 @kernel

@@ -125,6 +125,21 @@ def _by_hermite(
                     totals[3, draw] += moment * _NODES[node]
 
 
+@inline_kernel
+def _dot(weights: np.ndarray, pmf: np.ndarray, row: int, begin: np.uint64, width: np.uint64) -> float:
+    """In four running sums, so that no addition waits for the one before."""
+    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(4)
+    a = b = c = d = 0.0
+    for j in range(np.uint64(0), width - width % four, four):
+        a += weights[j] * pmf[row, begin + j]
+        b += weights[j + one] * pmf[row, begin + j + one]
+        c += weights[j + two] * pmf[row, begin + j + two]
+        d += weights[j + three] * pmf[row, begin + j + three]
+    for j in range(width - width % four, width):
+        a += weights[j] * pmf[row, begin + j]
+    return (a + b) + (c + d)
+
+
 @kernel
 def _by_lattice(
     tables: np.ndarray,
@@ -165,9 +180,7 @@ def _by_lattice(
             weights[j] = vector_exp(-0.5 * (origin + j * stride) ** 2)
         last = width - np.uint64(1)
         for row in range(len(tables)):
-            mass = 0.0
-            for j in range(width):
-                mass += weights[j] * pmf[row, begin + j]
+            mass = _dot(weights, pmf, row, begin, width)
             edge = weights[0] * pmf[row, begin] + weights[last] * pmf[row, begin + last]
             if not (edge < 1e-5 * mass and mass > RELIABLE_PMF):
                 _record_exactly(totals, draw, tables, row, centre, sd)

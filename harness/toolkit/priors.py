@@ -1,5 +1,6 @@
 """Priors from the config, as PyMC variables whose parameters are `pm.Data`."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -38,6 +39,12 @@ def check_prior(key: str, prior: Prior, domain: Domain) -> None:
             raise InputError(f"{where}: {_LKJ} takes one parameter, eta")
     elif not (isinstance(distribution, type) and issubclass(distribution, pm.distributions.Continuous)):
         raise InputError(f"{where}.dist: {prior.dist!r} is not a continuous PyMC distribution")
+    else:
+        # PyMC accepts a misspelt parameter, and ignores it.
+        signature = inspect.signature(distribution.dist).parameters
+        known = [name for name, about in signature.items() if about.kind is about.POSITIONAL_OR_KEYWORD]
+        for name in prior.parameters.keys() - known:
+            raise InputError(f"{where}.{name}: unknown key; {prior.dist} takes {', '.join(known)}")
     given = ", ".join(f"{where}.{name}={value:g}" for name, value in prior.parameters.items()) or where
     low, high = domain
     outside = [edge + step for edge, step in ((low, -1e-9), (high, 1e-9)) if np.isfinite(edge)]
