@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import logging
 import os
 import signal
@@ -134,6 +135,8 @@ def _dispatch(arguments: list[str]) -> int:
 
 def main(arguments: list[str]) -> int:
     os.environ.setdefault("MPLBACKEND", "agg")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log file may be ASCII
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # how a cluster says that time is up
     log, handler = logging.getLogger("harness"), logging.StreamHandler()
     log.addHandler(handler)

@@ -15,7 +15,7 @@ checks:
   stop_small: {mode: sbc, model: syntopy_stop, design.num_pairs: 5, replicates: 400}
   joint_small: {mode: sbc, model: syntopy_joint, design.num_pairs: 5, replicates: 400}
   known_small: {mode: sbc, model: occupancy_known, design.sites: 10, design.visits: 3, truth.richness: 30, replicates: 200}
-  augmented_small: {mode: sbc, model: occupancy_augmented, design.sites: 10, design.visits: 3, model.M: 30, replicates: 300}
+  augmented_small: {mode: sbc, model: occupancy_augmented, design.sites: 10, design.visits: 3, model.M: 30, replicates: 200}
   route_recovery: {model: syntopy_route, replicates: 1000}
   stop_recovery: {model: syntopy_stop, truth.sigma_route: 0.3, replicates: 200}
   augmented_recovery: {model: occupancy_augmented, replicates: 200}

@@ -63,6 +63,7 @@ def test_every_layout_gives_the_same_survey():
     long = [(f"{name},{site},{visit}", seen) for name, site, history in records for visit, seen in enumerate(history)]
     Path("visits.csv").write_text("site,visits\nc,3\na,3\nb,3\n")
     assert same(expected, survey(COUNTS.removeprefix("species,"), visits="visits.csv"))
+    assert same(expected, survey(",species,a,b,c,note\n1,wrén,2,0,1,shy\n2,owl,0,3,0,\n", visits=3))
     assert same(expected, survey(wide, visit_columns="v*"))
     every_visit = "bird,site,visit,seen\n" + "".join(f"{key},{seen}\n" for key, seen in long)
     assert same(expected, survey(every_visit, columns={"species": "bird", "visit": "visit", "detected": "seen"}))

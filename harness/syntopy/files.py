@@ -34,7 +34,7 @@ def _tables(sheet: Sheet, cell: SyntopyCell, roles: tuple[str, ...]) -> tuple[np
     return counts.astype(np.int64), design
 
 
-def _pairs_of_species(sheet: Sheet, cell: SyntopyCell) -> tuple[np.ndarray, list[str]]:
+def _pairs_of_species(sheet: Sheet, cell: SyntopyCell) -> tuple[np.ndarray, list[str], str]:
     species, sites = read_matrix(sheet, cell.data.columns.species, "data.columns.species")
     if not 2 <= len(species) <= MAX_SPECIES:
         raise InputError(f"{sheet.path}: needs from 2 to {MAX_SPECIES} species, found {len(species)}")
@@ -43,13 +43,14 @@ def _pairs_of_species(sheet: Sheet, cell: SyntopyCell) -> tuple[np.ndarray, list
     first, second = np.triu_indices(len(species), 1)
     products = (present @ present.T, present @ surveyed.T, surveyed @ present.T, surveyed @ surveyed.T)
     tables = np.stack([product[first, second] for product in products], axis=1).astype(np.int64)
-    return tables, [f"{species[i]} & {species[j]}" for i, j in zip(first, second, strict=True)]
+    names = [f"{species[i]} & {species[j]}" for i, j in zip(first, second, strict=True)]
+    return tables, names, f"{len(species)} species at {len(sites)} sites"
 
 
 def _describe(tables: np.ndarray, what: str) -> str:
     _, m1, m2, n = tables.T
     fixed = int((np.maximum(0, m1 + m2 - n) == np.minimum(m1, m2)).sum())
-    return f"{len(tables)} {what} of {n.min()} to {n.max()} sites, {fixed} uninformative (only one k possible)"
+    return f"{len(tables)} {what} of up to {n.max()} sites, {fixed} uninformative (only one k possible)"
 
 
 def read_pairs(cell: SyntopyCell, path: str) -> dict[str, Any]:
@@ -59,9 +60,9 @@ def read_pairs(cell: SyntopyCell, path: str) -> dict[str, Any]:
     design = stop_design = np.empty((0, width))
     dataset, read = {}, []
     if cell.data.layout == "presence":
-        routes, names = _pairs_of_species(sheet, cell)
+        routes, names, size = _pairs_of_species(sheet, cell)
         design, dataset["names"] = np.ones((len(routes), 1)), np.array(names)
-        read.append(f"{len(sheet.cells)} species at {len(sheet.header) - 1} sites")
+        read.append(size)
     elif scale != "stop":
         routes, design = _tables(sheet, cell, _ROUTE_COLUMNS)
     if scale != "route":

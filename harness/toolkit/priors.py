@@ -33,7 +33,7 @@ def _variable(prior: Prior, parameters: dict[str, Any], name: str | None = None,
 def check_prior(key: str, prior: Prior, domain: Domain) -> None:
     """Refuse a prior that PyMC cannot draw from, or that reaches outside its parameter's range."""
     where = f"priors.{key}"
-    distribution = getattr(pm.distributions, prior.dist, None)
+    distribution: Any = getattr(pm.distributions, prior.dist, None)
     if prior.dist == _LKJ:
         if list(prior.parameters) != ["eta"]:
             raise InputError(f"{where}: {_LKJ} takes one parameter, eta")
@@ -41,7 +41,7 @@ def check_prior(key: str, prior: Prior, domain: Domain) -> None:
         raise InputError(f"{where}.dist: {prior.dist!r} is not a continuous PyMC distribution")
     else:
         # PyMC accepts a misspelt parameter, and ignores it.
-        signature = inspect.signature(distribution.dist).parameters
+        signature = inspect.signature(getattr(pm, prior.dist).dist).parameters
         known = [name for name, about in signature.items() if about.kind is about.POSITIONAL_OR_KEYWORD]
         for name in prior.parameters.keys() - known:
             raise InputError(f"{where}.{name}: unknown key; {prior.dist} takes {', '.join(known)}")

@@ -15,6 +15,7 @@ from harness.errors import InputError
 
 MAX_BYTES = 200_000_000
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "-", ".")
+_ANSWERS = ("true", "false", "yes", "no", "present", "absent")
 _SEPARATORS = ",;\t|"
 
 
@@ -179,13 +180,22 @@ def read_sheet(path: str, key: str) -> Sheet:
     return Sheet(path, [header[i] for i in kept], cells[:, kept], np.array([line for line, _ in body]), separator)
 
 
+def _is_annotation(sheet: Sheet, column: int) -> bool:
+    """A column of words with no number in it, or R's unnamed column of row numbers."""
+    texts = sheet.cells[:, column]
+    if not sheet.header[column]:
+        return column == 0
+    words = {text.lower() for text in texts} - {"", *MISSING}
+    return bool(words) and all(len(word) > 1 and word not in _ANSWERS and word[0].isalpha() for word in words)
+
+
 def read_matrix(sheet: Sheet, label: str | None, key: str) -> tuple[list[str], list[int]]:
     """The names of the rows of a species × sites matrix, and the positions of its site columns."""
     column = sheet.row_labels(label, key)
     names = sheet.unique_names(column, "species")
     is_total = np.array([name_key(name) in ("total", "totals", "sum") for name in names])
     sheet.refuse(is_total, [column], "{} is not a species; remove the row")
-    sites = [index for index in range(len(sheet.header)) if index != column]
+    sites = [index for index in range(len(sheet.header)) if index != column and not _is_annotation(sheet, index)]
     titles = [name_key(sheet.header[index]) for index in sites]
     for index, title, repeated in zip(sites, titles, pd.Index(titles).duplicated(), strict=True):
         if repeated or title in ("", "total", "totals", "sum"):
