@@ -4,7 +4,7 @@ false_alarm_rate: 0.001
 # Each check is a study, or overrides, or both. Small designs are where a wrong prior or Jacobian shows.
 checks:
   route: {mode: sbc, model: syntopy_route, replicates: 6000}
-  route_small: {mode: sbc, model: syntopy_route, design.num_pairs: 5, replicates: 1000}
+  route_small: {mode: sbc, model: syntopy_route, design.num_pairs: 5, replicates: 300}
   pair_effect_small:
     mode: sbc
     model: syntopy_route

@@ -28,7 +28,7 @@ def schools():
 def test_eight_schools_passes_non_centred_and_is_flagged_centred(schools):
     results = harness.run("schools", level=0.001, replicates=300)
     assert results.calibrated and results.cells["n_flagged"][0] <= 6 and results.cells["engines"][0] == "nuts 300"
-    centred = harness.run("schools", "model.args.centered=true", "engine.retries=0", replicates=100)
+    centred = harness.run("schools", "model.args.centered=true", "engine.retries=0", engine="auto", replicates=100)
     assert centred.cells["n_flagged"][0] > 30
 
 

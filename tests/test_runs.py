@@ -24,8 +24,8 @@ from harness.runs.sandbox import pool
 from harness.runs.store import CellStore, locked
 
 pytestmark = pytest.mark.usefixtures("no_figures")
-SLOW = toy(**{"engine.sampler": f"{TOYS}:Slow", "replicates": 400})
 KILLS = int(os.environ.get("KILLS", 3))
+SLOW = toy(**{"engine.sampler": f"{TOYS}:Slow", "replicates": 130 * KILLS})
 
 
 def wait_for(condition):
@@ -147,7 +147,7 @@ def test_a_killed_worker_and_ctrl_c(undisturbed):
         process.send_signal(signal.SIGINT)
         errors = process.communicate(timeout=10)[1]
     assert process.returncode == 1 and "Interrupted" in errors and "Traceback" not in errors
-    assert 0 < len(stored("out")) < 400
+    assert 0 < len(stored("out")) < 130 * KILLS
     pd.testing.assert_frame_equal(stored(harness.run(None, *SLOW, output="out").folder), undisturbed)
 
 

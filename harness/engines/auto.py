@@ -1,9 +1,11 @@
 """Importance sampling where it passes its checks, and NUTS elsewhere."""
 
+import contextlib
 from functools import cached_property
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 
 from harness.engines.batched import BatchedModel, initial_point
 from harness.engines.importance import ImportanceSampler
@@ -15,13 +17,21 @@ from harness.toolkit.graphs import set_data
 MAX_DIMENSION = 16
 
 
+def _has_independent_priors(model: pm.Model) -> bool:
+    """Where one parameter scales another there is a funnel, whose neck importance sampling can miss unawares."""
+    free = set(model.free_RVs)
+    return not any(free.intersection(ancestors(variable.owner.inputs)) for variable in free)
+
+
 class Auto:
     def __init__(self, model: pm.Model, compiling: Compiling) -> None:
         self._model, self._compiling = model, compiling
         self._importance = None
         start = initial_point(model)
-        if not model.discrete_value_vars and sum(value.size for value in start.values()) <= MAX_DIMENSION:
-            with compiling("importance"):
+        is_small = sum(value.size for value in start.values()) <= MAX_DIMENSION
+        if is_small and not model.discrete_value_vars and _has_independent_priors(model):
+            # Not every PyTensor Op can be batched.
+            with compiling("importance"), contextlib.suppress(NotImplementedError):
                 self._importance = ImportanceSampler(BatchedModel(model, start))
 
     @cached_property

@@ -134,7 +134,10 @@ class ImportanceSampler:
 
         starts = np.array([np.zeros(model.dimension), scores_of(np.zeros(model.dimension), quantiles)])
         start = starts[evaluate(starts)[0].argmax()] if np.abs(starts[1]).max() > 1 else starts[0]
-        return self._adapt(evaluate, start, target_ess, rng)
+        try:
+            return self._adapt(evaluate, start, target_ess, rng)
+        except np.linalg.LinAlgError:  # the proposal has collapsed
+            return None
 
     def _adapt(
         self,

@@ -30,12 +30,17 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def _serve(pipe: Any, parent: int) -> None:
-    """The child's loop: (a pickled job, or None for the last one, and replicates) in, a record per replicate out."""
+def _child(pipe: Any, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
     warnings.simplefilter("ignore")  # what matters of a fit comes back as its flags
     logging.disable(logging.ERROR)
+    with contextlib.suppress(EOFError, ConnectionError):  # the parent has gone
+        _serve(pipe)
+
+
+def _serve(pipe: Any) -> None:
+    """In: a pickled job (None for the last one) and replicates. Out: records, and +1 or -1 pauses of the clock."""
     from harness.runs.replicate import Replicator  # only the child pays for PyMC
 
     started = 0.0
@@ -53,10 +58,7 @@ def _serve(pipe: Any, parent: int) -> None:
 
     pipe.send(-1)
     while True:
-        try:
-            package, replicates = pipe.recv()
-        except EOFError:
-            return
+        package, replicates = pipe.recv()
         if package is not None:
             latest, replicator = package, None
         for replicate in replicates:
@@ -81,7 +83,7 @@ class Sandbox:
     def __init__(self) -> None:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(theirs, os.getpid()), env=dict.fromkeys(_THREADS, "1"))
+        self._process = context.Process(target=_child, args=(theirs, os.getpid()), env=dict.fromkeys(_THREADS, "1"))
         multiprocessing.current_process().daemon = False  # a Dask worker is one, and daemons may have no children
         self._process.start()
         theirs.close()
