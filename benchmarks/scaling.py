@@ -52,8 +52,8 @@ def main(scratch: Path) -> None:
     show("200,000 route replicates", *large)
     show(f"resuming and summarising them ({len(list((scratch / 'large').rglob('*')))} files)", *large)
     for n_jobs in (1, 2):
-        words = ["model=syntopy_stop", "replicates=10000", f"n_jobs={n_jobs}", f"output={scratch / str(n_jobs)}"]
-        show(f"10,000 stop replicates, `n_jobs={n_jobs}`", *words)
+        words = ["model=syntopy_stop", "replicates=8000", f"n_jobs={n_jobs}", f"output={scratch / str(n_jobs)}"]
+        show(f"8,000 stop replicates, `n_jobs={n_jobs}`", *words)
 
     for words in (
         ["model=syntopy_route", "design.num_pairs=100,1000"],

@@ -80,6 +80,7 @@ def main(cases: list[str]) -> None:
     for case in cases:
         if case == "schools":
             settings = {"model.function": SCHOOLS, "mode": "sbc", "engine.draws": 500, "engine.tune": 500}
+            settings |= {"engine.retries": 0, "engine.target_accept": 0.8}  # the very run that simuk makes
             theirs, own = simuk_on_schools(), ours(settings, 300)
         else:
             theirs, own = plain_pymc(case), ours({"model": case}, REPLICATES[case])

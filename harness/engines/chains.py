@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 from arviz_stats.base import array_stats
+from scipy.special import ndtri
+from scipy.stats import rankdata
 
 from harness.protocols import Arrays, Compiling, Posterior
 from harness.schema import EngineSettings
@@ -42,31 +44,34 @@ class ChainEngine(ABC):
         for _ in range(settings.retries + 1):
             run = Run(settings.chains, tune, draws, target_accept, int(rng.integers(1, 2**31)))
             posterior = self._diagnose(*self.run(data, run), run, settings.target_ess)
-            if not posterior.flags:
+            can_lengthen = settings.draws is None and set(posterior.flags) - {"divergences"}
+            if not can_lengthen and "divergences" not in posterior.flags:
                 break
             if "divergences" in posterior.flags:
                 target_accept = 1 - (1 - target_accept) / 4
-            if settings.draws is None and posterior.flags != ("divergences",):
+            if can_lengthen:
                 shortfall = settings.target_ess / max(min(posterior.ess.values()), 1)
                 draws = math.ceil(draws * min(max(1.4 * shortfall, 1.5), 4))
                 tune = max(tune, min(draws // 2, 1000))
         return posterior
 
     def _diagnose(self, draws: Arrays, divergences: int, run: Run, target_ess: int) -> Posterior:
-        ess, r_hat = {}, 1.0
+        ess, r_hat, total = {}, 1.0, run.chains * run.draws
         for variable in self.model.free_RVs:
             elements = np.moveaxis(draws[variable.name].reshape(run.chains, run.draws, -1), -1, 0)
             if len(elements) == 0:
                 continue
+            # Bulk ESS and R-hat (Vehtari et al. 2021). Ranking all elements at once halves their cost.
+            ranks = rankdata(elements.reshape(len(elements), total), axis=1)
+            scores = ndtri((ranks - 3 / 8) / (total + 1 / 4)).reshape(elements.shape)
             with np.errstate(all="ignore"):
-                own = array_stats.ess(elements, method="bulk")
+                own = array_stats.ess(scores, method="mean")
                 if run.chains > 1:
-                    r_hat = np.fmax.reduce(array_stats.rhat(elements, method="split"), initial=r_hat)
+                    r_hat = np.fmax.reduce(array_stats.rhat(scores, method="split"), initial=r_hat)
             if variable.dtype.startswith("float"):
                 # ArviZ gives full marks to a chain that never moved.
                 own = np.where(np.ptp(elements, axis=2).min(axis=1) == 0, 0.0, own)
             ess[variable.name] = float(np.nan_to_num(own).min())
-        total = run.chains * run.draws
         checks = {
             "ess": min(ess.values()) < target_ess,
             "r_hat": r_hat > MAX_R_HAT,
