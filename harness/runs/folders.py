@@ -34,29 +34,35 @@ def _unswept(identity: dict[str, Any], swept: set[str]) -> dict[str, Any]:
     return {key: value for key, value in kept.items() if key not in swept and not any(within(key, f) for f in free)}
 
 
+def _compare(old: dict[str, Any], new: dict[str, Any], swept: set[str]) -> list[str]:
+    """The differences between two identities that the swept keys do not account for."""
+    before, after = _unswept(old, swept), _unswept(new, swept)
+    moved = {key for key in swept if old.get(key) != new.get(key)}
+    if "model" in moved:  # each model has keys of its own
+        shared = before.keys() & after.keys()
+        return differences(before, after, shared - {"model.scale", "model.family", "model code", "data contents"})
+    keys = before.keys() | after.keys()
+    # A user's function builds its data from its arguments.
+    sources = ("model.", "design.") if "model.function" in new else ("data.",)
+    if any(key.startswith(sources) for key in moved):
+        keys -= {"data contents"}
+    if moved & {"model.function", "model.simulator", "model.family", "engine.sampler"}:
+        keys -= {"model code"}
+    return differences(before, after, keys)
+
+
 def conflicts(folder: Path, jobs: list[Job]) -> list[str]:
     """How the jobs differ from what the folder holds, in anything but the values of swept keys."""
     stored = stored_cells(folder)
     swept = {key for labels in [jobs[0].labels, *(cell["labels"] for cell in stored.values())] for key in labels}
-    found = set()
+    # One stored cell stands for all that differ from it in swept keys alone.
+    identities = [cell["identity"] for cell in stored.values()]
+    distinct = {short_hash([old["model"], _unswept(old, swept)]): old for old in identities}.values()
+    found: set[str] = set()
     for job in jobs:
-        if job.id in stored or not stored:
-            continue
-        candidates = []
-        for cell in stored.values():
-            old, new = cell["identity"], job.identity
-            changed = {line.partition(":")[0] for line in differences(old, new)}
-            before, after = _unswept(old, swept), _unswept(new, swept)
-            keys = before.keys() & after.keys() if "model" in changed & swept else before.keys() | after.keys()
-            if "model" in changed & swept:
-                keys -= {"model.scale", "model.family", "model code", "data contents"}
-            elif any(
-                key.startswith(("data.", "model.")) or (key.startswith("design.") and "model code" in new)
-                for key in changed & swept
-            ):
-                keys -= {"data contents"} | ({"model code"} if "model.function" in changed else set())
-            candidates.append((len(changed), differences(before, after, keys)))
-        found.update(min(candidates)[1])
+        if job.id not in stored and distinct:
+            peers = [old for old in distinct if old["model"] == job.identity["model"]] or distinct
+            found.update(min((_compare(old, job.identity, swept) for old in peers), key=len))
     return sorted(found)
 
 

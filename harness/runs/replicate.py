@@ -131,10 +131,8 @@ class Replicator:
             # One batch, so that the truth and the draws share any quadrature error.
             both = {name: np.concatenate([[truth[name]], value]) for name, value in few.items() if name in truth}
             log_likelihood = family.log_likelihood(both, dataset)
-            truth, effects = (
-                truth | {"log_likelihood": log_likelihood[0]},
-                effects | {"log_likelihood": log_likelihood[1:]},
-            )
+            truth = truth | {"log_likelihood": log_likelihood[0]}
+            effects = effects | {"log_likelihood": log_likelihood[1:]}
         names, table = self._score([quantities, effects], truth, posterior, limit, rng)
         return Record(
             replicate,
