@@ -16,6 +16,7 @@ from harness.schema import Cell, Domain, Prior
 from harness.toolkit.graphs import forward_sampler
 
 _LKJ = "LKJCorr"
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
 def _variable(prior: Prior, parameters: dict[str, Any], name: str | None = None, size: Any = None) -> Any:
@@ -42,7 +43,7 @@ def check_prior(key: str, prior: Prior, domain: Domain) -> None:
     else:
         # PyMC accepts a misspelt parameter, and ignores it.
         signature = inspect.signature(getattr(pm, prior.dist).dist).parameters
-        known = [name for name, about in signature.items() if about.kind is about.POSITIONAL_OR_KEYWORD]
+        known = [name for name, about in signature.items() if about.kind in _NAMED]
         for name in prior.parameters.keys() - known:
             raise InputError(f"{where}.{name}: unknown key; {prior.dist} takes {', '.join(known)}")
     given = ", ".join(f"{where}.{name}={value:g}" for name, value in prior.parameters.items()) or where
