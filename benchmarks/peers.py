@@ -37,6 +37,8 @@ def occupancy(counts: np.ndarray, visits: int, slots: int | None) -> pm.Model:
             pm.ZeroInflatedBinomial("counts", psi=psi, n=visits, p=p, observed=counts)
         else:
             omega = pm.Beta("omega", 0.001, 1)
-            real = pt.log(omega) + pm.logp(pm.ZeroInflatedBinomial.dist(psi=psi, n=visits, p=p), counts).sum(axis=1)
+            real = pt.log(omega) + pm.logp(
+                pm.ZeroInflatedBinomial.dist(psi=psi, n=visits, p=p, shape=counts.shape), counts
+            ).sum(axis=1)
             pm.Potential("slots", pt.switch(counts.any(axis=1), real, pt.logaddexp(real, pt.log1p(-omega))).sum())
     return model
