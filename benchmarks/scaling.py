@@ -35,7 +35,7 @@ def show(what: str, *words: str) -> float:
     return seconds
 
 
-def main(scratch: Path) -> None:
+def commands(scratch: Path) -> None:
     print("| command | time | main process | worker |\n|---|---|---|---|")
     for words in (["--help"], ["list"], ["study=syntopy_pairs", "typo=1"], ["priors.beta.sigma=-1"]):
         show(f"`{' '.join(words)}`", *words)
@@ -55,6 +55,9 @@ def main(scratch: Path) -> None:
         words = ["model=syntopy_stop", "replicates=8000", f"n_jobs={n_jobs}", f"output={scratch / str(n_jobs)}"]
         show(f"8,000 stop replicates, `n_jobs={n_jobs}`", *words)
 
+
+def ten_times(scratch: Path) -> None:
+    """The median time per replicate, at the usual size and at ten times it."""
     for words in (
         ["model=syntopy_route", "design.num_pairs=100,1000"],
         ["model=syntopy_stop", "design.num_pairs=100,1000"],
@@ -63,7 +66,7 @@ def main(scratch: Path) -> None:
         ["model=occupancy_augmented", "design.sites=50,500"],
         ["model=occupancy_augmented", "model.M=250,2500"],
     ):
-        folder = scratch / "-".join(words)
+        folder = Path(tempfile.mkdtemp(dir=scratch))
         timed("-m", *words, "replicates=40", f"output={folder}")
         cells = [pd.concat(map(pd.read_parquet, path.glob("part-*"))) for path in folder.glob("cells/*")]
         low, high = sorted(cell.drop_duplicates("replicate")["seconds"].median() for cell in cells)
@@ -72,4 +75,5 @@ def main(scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+        commands(Path(folder))
+        ten_times(Path(folder))

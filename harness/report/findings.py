@@ -131,7 +131,7 @@ def _recovery(results: Results) -> list[Finding]:
         found.append(Finding("note", "Power is under 80% in places: " + _listing(results, weak, details)))
     elif len(effects):
         found.append(
-            Finding("good", f"Every true effect is told from zero at least {effects['power'].min():.0%} of the time.")
+            Finding("good", f"Every true effect is told from zero; the lowest power is {effects['power'].min():.0%}.")
         )
     return found
 

@@ -130,7 +130,7 @@ class CellStore:
             try:
                 text = ["status", "reason", "traceback", "engine", "flags", "advice", "quantity"]
                 with pq.ParquetFile(path, read_dictionary=text, page_checksum_verification=True) as file:
-                    table = file.read()
+                    table = file.read(use_threads=False)
             except (pa.ArrowException, OSError, KeyError):
                 log.warning("%s is damaged; it is set aside, and running the study redoes its replicates", path)
                 with contextlib.suppress(OSError):
@@ -153,7 +153,8 @@ class CellStore:
         order = np.argsort(number, kind="stable")[: (number < replicates).sum()]
         frame = {}
         for name in table.column_names:  # a column at a time, so that memory peaks at one table, not three
-            frame[name], table = table[name].take(order).to_pandas(), table.drop_columns(name)
+            frame[name], table = table[name].take(order).to_pandas().copy(), table.drop_columns(name)
+            pa.default_memory_pool().release_unused()
         return pd.DataFrame(frame, copy=False)
 
 
