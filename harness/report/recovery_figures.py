@@ -89,7 +89,7 @@ def _heat_map(results: Results, rows: pd.DataFrame, names: list[str]) -> Any:
     down, across = results.varying
     figure, grid = panels(len(names), 3, (3.8, 1.4 + 0.3 * rows[down].nunique()))
     for axes, name in zip(grid, names, strict=True):
-        table = rows[rows["quantity"] == name].pivot_table("rmse", down, across, sort=False)
+        table = rows[rows["quantity"] == name].pivot_table("rmse", down, across)
         image = axes.imshow(table, cmap="cividis", aspect="auto")
         for (i, j), value in np.ndenumerate(table.to_numpy() if table.size <= 60 else np.empty((0, 0))):
             colour = "white" if image.norm(value) < 0.55 else "black"

@@ -26,10 +26,10 @@ def reading(ranks: np.ndarray) -> str:
     evidence = np.sqrt(len(scores)) * np.array([abs(shift), np.sqrt(2) * abs(np.log(spread))])
     if abs(shift) > 1.8:
         return f"biased {'high' if shift > 0 else 'low'} by 2 posterior sd or more"
-    # Ranks stop at their ends, so they understate a gross fault.
+    roughly = "about" if spread < 1.6 else "at least"  # ranks stop at their ends, so understate a gross fault
     faults = [
         f"biased {'high' if shift > 0 else 'low'} by about {abs(shift):.2f} posterior sd",
-        f"too {'narrow' if spread > 1 else 'wide'} by {'about' if spread < 1.6 else 'at least'} {abs(1 / spread - 1):.0%}",
+        f"too {'narrow' if spread > 1 else 'wide'} by {roughly} {abs(1 / spread - 1):.0%}",
     ]
     named = [faults[i] for i in np.argsort(-evidence) if evidence[i] > max(2.5, evidence.max() / 2)]
     return " and ".join(named) or "wrong in shape, though right in centre and width"
