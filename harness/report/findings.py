@@ -48,11 +48,14 @@ def _fits(results: Results) -> list[Finding]:
         (("advisory",), "carry advice", ""),
     ):
         rows = problems[problems["kind"].isin(kinds)] if len(problems) else problems
-        count = cells[{"error": "n_failed", "flagged": "n_flagged", "advisory": "n_advised"}[kinds[0]]].sum()
+        counts = cells[{"error": "n_failed", "flagged": "n_flagged", "advisory": "n_advised"}[kinds[0]]]
         if len(rows):
             top = rows.loc[rows["count"].idxmax()]
-            tone: Literal["bad", "note"] = "bad" if count > 0.02 * total and consequence else "note"
-            text = f"{count:,} of {total:,} fits {what}, most in {results.name_of(top['cell'])} ({top['reason']})."
+            tone: Literal["bad", "note"] = (
+                "bad" if consequence and (counts > 0.02 * cells["replicates"]).any() else "note"
+            )
+            where = f", most in {results.name_of(top['cell'])}" if len(cells) > 1 else ""
+            text = f"{counts.sum():,} of {total:,} fits {what}{where} ({top['reason']})."
             found.append(Finding(tone, f"{text} {consequence}".strip()))
     if (cells["acceptance"] < 1).any():
         text = f"A rule on the data alone redrew some datasets; as few as {cells['acceptance'].min():.2%} were kept."
