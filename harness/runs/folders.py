@@ -62,7 +62,8 @@ def conflicts(folder: Path, jobs: list[Job]) -> list[str]:
     for job in jobs:
         if job.id not in stored and distinct:
             peers = [old for old in distinct if old["model"] == job.identity["model"]] or distinct
-            found.update(min((_compare(old, job.identity, swept) for old in peers), key=len))
+            closest = min((_compare(old, job.identity, swept) for old in peers), key=len)
+            found.update(closest)
     return sorted(found)
 
 
