@@ -33,7 +33,8 @@ class Scripted(ChainEngine):
 def test_slow_chains_run_longer_until_their_bulk_ess_is_met():
     engine = Scripted(memory=0.8)
     posterior = engine.fit()
-    assert posterior.flags == () and engine.runs[-1].draws > engine.runs[0].draws
+    assert posterior.flags == () and len(engine.runs) > 1
+    assert len(posterior.draws["x"]) == sum(run.chains * run.draws for run in engine.runs)
     expected = array_stats.ess(posterior.draws["x"].reshape(2, -1), method="bulk")
     assert posterior.ess["x"] == pytest.approx(expected, rel=0.01) and expected >= 400
 
@@ -48,3 +49,10 @@ def test_a_fixed_length_is_not_rerun_for_luck():
 )
 def test_bad_chains_are_flagged(fault, flag):
     assert flag in Scripted(**fault).fit(retries=1).flags
+
+
+@pytest.mark.parametrize("fault", [{"offset": 2}, {"divergences": 5}])
+def test_chains_that_disagree_or_diverge_are_replaced(fault):
+    engine = Scripted(**fault)
+    posterior = engine.fit(retries=1)
+    assert len(engine.runs) == 2 and len(posterior.draws["x"]) == 2 * engine.runs[1].draws

@@ -215,3 +215,16 @@ def test_replay_gives_the_stored_result():
     fit = harness.replay(results.folder, model="syntopy_stop", replicate=3)
     rows = results.replicates(1).query("replicate == 3 and quantity != 'log_odds'")
     np.testing.assert_allclose(fit.table["mean"][: len(rows)], rows["estimate"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("mode", ["sbc", "recovery"])
+def test_a_fit_with_nan_draws_counts_as_failed(mode):
+    results = harness.run(None, *toy(**{"engine.sampler": f"{TOYS}:NotANumber"}), mode=mode, replicates=40)
+    assert 0 < results.cells["n_failed"][0] < 40 and results.summary["bias"].notna().all()
+    assert "the posterior of beta_0 holds NaN" in results.problems["reason"][0]
+
+
+def test_the_error_of_contraction_covers_that_of_the_prior_variance():
+    row = harness.run(None, *toy(), "design.num_pairs=1", replicates=2000).summary.iloc[0]
+    assert abs(row["contraction"] - 0.5) < 3.5 * row["contraction_mcse"]
+    assert row["contraction_mcse"] == pytest.approx(0.5 * np.sqrt(2 / 2000), rel=0.2)

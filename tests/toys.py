@@ -63,6 +63,11 @@ class Biased(Exact):
         return draws + draws.std()
 
 
+class NotANumber(Exact):
+    def distort(self, draws):
+        return draws if draws[0] < draws[1] else draws * np.nan
+
+
 class Broken(Exact):
     def disturb(self, dice):
         raise ValueError("no good")

@@ -27,6 +27,11 @@ class Run:
     seed: int
 
 
+def _shape(draws: Arrays) -> tuple[int, ...]:
+    """The number of chains, and their length."""
+    return next(iter(draws.values())).shape[:2]
+
+
 class ChainEngine(ABC):
     name: str
 
@@ -41,24 +46,37 @@ class ChainEngine(ABC):
         set_data(self.model, data)
         draws = settings.draws or max(math.ceil(2.5 * settings.target_ess / settings.chains), 100)
         tune, target_accept = settings.tune, settings.target_accept
+        chains: Arrays = {}
+        divergences = 0
         for _ in range(settings.retries + 1):
             run = Run(settings.chains, tune, draws, target_accept, int(rng.integers(1, 2**31)))
-            posterior = self._diagnose(*self.run(data, run), run, settings.target_ess)
+            fresh, diverged = self.run(data, run)
+            chains = {name: np.concatenate([old, fresh[name]], axis=1) for name, old in chains.items()} or fresh
+            divergences += diverged
+            posterior = self._diagnose(chains, divergences, settings.target_ess)
             can_lengthen = settings.draws is None and set(posterior.flags) - {"divergences"}
             if not can_lengthen and "divergences" not in posterior.flags:
                 break
+            length = draws = _shape(chains)[1]
+            if can_lengthen:
+                shortfall = settings.target_ess / max(min(posterior.ess.values()), 1)
+                draws = math.ceil(length * min(max(1.3 * shortfall, 1.5), 4))
+            if posterior.flags == ("ess",):
+                # Sound but short chains are added to. Dropping them would favour runs that missed a tail.
+                draws -= length
+                continue
+            chains, divergences = {}, 0
             if "divergences" in posterior.flags:
                 target_accept = 1 - (1 - target_accept) / 4
             if can_lengthen:
-                shortfall = settings.target_ess / max(min(posterior.ess.values()), 1)
-                draws = math.ceil(draws * min(max(1.4 * shortfall, 1.5), 4))
                 tune = max(tune, min(draws // 2, 1000))
         return posterior
 
-    def _diagnose(self, draws: Arrays, divergences: int, run: Run, target_ess: int) -> Posterior:
-        ess, r_hat, total = {}, 1.0, run.chains * run.draws
+    def _diagnose(self, draws: Arrays, divergences: int, target_ess: int) -> Posterior:
+        chains, length = _shape(draws)
+        ess, r_hat, total = {}, 1.0, chains * length
         for variable in self.model.free_RVs:
-            elements = np.moveaxis(draws[variable.name].reshape(run.chains, run.draws, -1), -1, 0)
+            elements = np.moveaxis(draws[variable.name].reshape(chains, length, -1), -1, 0)
             if len(elements) == 0:
                 continue
             # Bulk ESS and R-hat (Vehtari et al. 2021). Ranking all elements at once halves their cost.
@@ -66,7 +84,7 @@ class ChainEngine(ABC):
             scores = ndtri((ranks - 3 / 8) / (total + 1 / 4)).reshape(elements.shape)
             with np.errstate(all="ignore"):
                 own = array_stats.ess(scores, method="mean")
-                if run.chains > 1:
+                if chains > 1:
                     r_hat = np.fmax.reduce(array_stats.rhat(scores, method="split"), initial=r_hat)
             if variable.dtype.startswith("float"):
                 # ArviZ gives full marks to a chain that never moved.
@@ -81,7 +99,7 @@ class ChainEngine(ABC):
             draws={name: value.reshape(total, *value.shape[2:]) for name, value in draws.items()},
             engine=self.name,
             ess=ess,
-            chains=run.chains,
+            chains=chains,
             flags=tuple(flag for flag, raised in checks.items() if raised),
             diagnostics={"r_hat": float(r_hat), "divergences": divergences},
         )

@@ -110,12 +110,13 @@ class Replicator:
         return self.fit(dataset, self.cell.engine, stream(self.cell.seed, replicate, FIT))
 
     @cached_property
-    def _prior_variances(self) -> Arrays:
+    def _prior_variances(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         try:
             draws = self.family.draw_prior(2000, stream(0, 0, CHECK))
         except NotImplementedError:  # an improper prior, which leaves contraction undefined
             return {}
-        return {name: value.reshape(len(value), -1).var(axis=0) for name, value in draws.items()}
+        found = {name: scores.prior_variance(value.reshape(len(value), -1)) for name, value in draws.items()}
+        return {name: (variance, error) for name, (variance, error) in found.items() if variance.all()}
 
     def run(self, replicate: int) -> Record:
         simulation = self.simulate(replicate)
@@ -146,6 +147,12 @@ class Replicator:
             scores=table,
         )
 
+    def _require_numbers(self, name: str, draws: np.ndarray, truth: np.ndarray) -> None:
+        """A fit that cannot be scored must count as failed. Infinity can be ranked, but not averaged."""
+        for part, values in (("truth", truth.astype(float)), ("posterior", draws)):
+            if np.isnan(values).any() or (np.isinf(values).any() and not self.cell.calibrates):
+                raise ValueError(f"the {part} of {name} holds NaN or infinity")
+
     def _score(
         self, groups: list[Arrays], truth: Values, posterior: Posterior, limit: int | None, rng: np.random.Generator
     ) -> tuple[list[str], np.ndarray]:
@@ -162,13 +169,18 @@ class Replicator:
             blocks = [block[: len(true)] for block, true in zip(blocks, true_blocks, strict=True)]
             draws, true = np.concatenate(blocks), np.concatenate(true_blocks).astype(float)
             table, start = scores.score(draws, true), 0
+            if not np.isfinite(table[:, COLUMN["error"]].sum()):
+                for name, block, true_block in zip(known, blocks, true_blocks, strict=True):
+                    self._require_numbers(name, block, true_block)
             if self.cell.calibrates or len(table) <= len(known):
                 table[:, COLUMN["rank"]] = scores.ranks(draws, true, rng)
             for (name, value), block in zip(known.items(), blocks, strict=True):
                 own, start = table[start : start + len(block)], start + len(block)
                 own[:, COLUMN["ess"]] = posterior.ess.get(name, np.nan)
-                if name in self._prior_variances and (prior := self._prior_variances[name][: len(own)]).all():
-                    own[:, COLUMN["contraction"]] = 1 - own[:, COLUMN["variance"]] / prior
+                if name in self._prior_variances:
+                    prior, error = (part[: len(own)] for part in self._prior_variances[name])
+                    left = own[:, COLUMN["variance"]] / prior
+                    own[:, COLUMN["contraction"]], own[:, COLUMN["contraction_error"]] = 1 - left, left * error / prior
                 if name in on_boundary:
                     own[:, scores.COVERAGE] = np.nan
                 if name in self.family.unsigned or name == "log_likelihood":

@@ -53,7 +53,11 @@ def measure(name: str, scores: pd.DataFrame) -> Estimate:
     if len(values) == 0:
         return _NONE
     estimate, linear = _linearised(name, values)
-    return estimate, mean_of(linear, is_share=name.startswith(("coverage", "power")))[1]
+    error = mean_of(linear, is_share=name.startswith(("coverage", "power")))[1]
+    if name == "contraction" and "contraction_error" in scores:
+        # All replicates share one estimate of the prior's variance, so its error does not average out.
+        error = np.hypot(error, scores["contraction_error"].mean())
+    return estimate, error
 
 
 def _empirical_se(scores: pd.DataFrame) -> Estimate:

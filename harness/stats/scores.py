@@ -8,7 +8,7 @@ RANK_DRAWS = 99
 SCORES = (
     *("truth", "estimate", "variance", "lower_89", "upper_89", "error", "squared_error"),
     *("covered_50", "covered_89", "covered_95", "width_89", "excludes_zero", "excludes_zero_95", "wrong_sign"),
-    *("z_score", "contraction", "rank", "ess", "elements"),
+    *("z_score", "contraction", "contraction_error", "rank", "ess", "elements"),
 )
 COLUMN = {name: index for index, name in enumerate(SCORES)}
 COVERAGE = slice(COLUMN["covered_50"], COLUMN["covered_95"] + 1)
@@ -25,8 +25,7 @@ def ranks(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.
     """Per row of draws, the truth's rank, with ties broken at random."""
     kept, truth = draws[:, thinned(draws.shape[1], RANK_DRAWS)], truth[:, None]
     ties = (kept == truth).sum(axis=1)
-    rank = (kept < truth).sum(axis=1) + np.floor(rng.random(len(kept)) * (ties + 1))
-    return np.where(np.isnan(kept).any(axis=1) | np.isnan(truth[:, 0]), np.nan, rank)
+    return (kept < truth).sum(axis=1) + np.floor(rng.random(len(kept)) * (ties + 1))
 
 
 def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -54,8 +53,14 @@ def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
         z_score = np.where(variance > 0, error / np.sqrt(variance), np.nan)
         covered = (low <= truth) & (truth <= high)
         columns = [truth, mean, variance, low[1], high[1], error, error * error, *covered, high[1] - low[1]]
-        columns += [excludes[1], excludes[2], wrong, z_score, unknown, unknown, unknown, np.ones(len(truth))]
+        columns += [excludes[1], excludes[2], wrong, z_score, *[unknown] * 4, np.ones(len(truth))]
     return np.array(columns).T
+
+
+def prior_variance(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of each column of prior draws, and its standard error."""
+    squares = (draws - draws.mean(axis=0)) ** 2
+    return squares.mean(axis=0), squares.std(axis=0) / np.sqrt(len(draws))
 
 
 def pool(scores: np.ndarray) -> np.ndarray:

@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.pytensorf import find_rng_nodes
 
 from harness.protocols import Arrays
+
+# Left unset, PyTensor leaves a file in the system's temporary folder for each function that it generates.
+pytensor.config.generated_src_dir = pytensor.config.generated_src_dir or str(pytensor.config.base_compiledir / "source")
 
 
 def set_data(model: pm.Model, data: Arrays) -> None:

@@ -1,6 +1,7 @@
 """Priors from the config, as PyMC variables whose parameters are `pm.Data`."""
 
 import inspect
+import itertools
 import warnings
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -73,11 +74,9 @@ class ConfiguredFamily[C: Cell](Family[C]):
 
     @cached_property
     def prior_arrays(self) -> Arrays:
-        return {
-            f"prior_{name}_{key}": np.array(value, dtype=float)
-            for name, prior in self.priors.items()
-            for key, value in prior.parameters.items()
-        }
+        # One vector, since each further `pm.Data` adds half a second to the start of NUTS in every worker.
+        values = [value for prior in self.priors.values() for value in prior.parameters.values()]
+        return {"prior_parameters": np.array(values, dtype=float)}
 
     @cached_property
     def prior_structure(self) -> Hashable:
@@ -85,8 +84,9 @@ class ConfiguredFamily[C: Cell](Family[C]):
 
     def declare_priors(self, data: dict[str, Any]) -> dict[str, Any]:
         """Add the parameters to the current model; `data` holds `prior_arrays` as `pm.Data`."""
+        places = itertools.count()
         return {
-            name: _variable(prior, {key: data[f"prior_{name}_{key}"] for key in prior.parameters}, name)
+            name: _variable(prior, {key: data["prior_parameters"][next(places)] for key in prior.parameters}, name)
             for name, prior in self.priors.items()
         }
 
