@@ -30,8 +30,7 @@ def gate_passes(rate: float, rng: np.random.Generator) -> bool:
         if "sbc" in cells:
             found.append(gating.calibration_check("sbc", "mean", exact_study(count, rng)["rank"].to_numpy()))
         if "recovery" in cells:
-            now = gating.moments(exact_study(count, rng, fixed=0.5))
-            found += [gating.recovery_check("recovery", "mean", name, now[name], baseline[name]) for name in baseline]
+            found += gating.recovery_checks("recovery", "mean", exact_study(count, rng, fixed=0.5), baseline)
         return found
 
     return all(check.passed for check in gating.decide(checks(["sbc", "recovery"], REPLICATES), checks, rate, 2))

@@ -51,10 +51,20 @@ def _plain(key: str, value: Any) -> Any:
     return refer(value, key) if callable(value) or hasattr(value, "free_RVs") else value
 
 
+def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> Settings:
+    """Sections given twice keep the keys of both, but a prior that names its distribution stays whole."""
+    merged = dict(first)
+    for key, value in second.items():
+        old = merged.get(key)
+        both = isinstance(old, Mapping) and isinstance(value, Mapping) and "dist" not in value
+        merged[key] = _merged(old, value) if both else value  # type: ignore[arg-type]
+    return merged
+
+
 def _settings(overrides: tuple[Overrides, ...], keywords: Settings) -> Settings:
     merged: Settings = parse([item for item in overrides if isinstance(item, str)], multirun=True)
     for mapping in (*(item for item in overrides if not isinstance(item, str)), keywords):
-        merged |= {key: value for key, value in mapping.items() if key != "study" or value is not None}
+        merged = _merged(merged, {key: value for key, value in mapping.items() if key != "study" or value is not None})
     if callable(merged.get("model")) or hasattr(merged.get("model"), "free_RVs"):
         merged["model.function"] = merged.pop("model")
     for role in ("simulator", "quantities", "keep"):
@@ -126,10 +136,7 @@ def fit(*overrides: Overrides, **keywords: Any) -> "Fit":
         raise InputError("data.path: fit needs a data file")
     from harness.runs.jobs import make_jobs
 
-    # The predictive check must simulate the real design, whatever a study file says.
-    design = cell.design if own else cell.design.model_copy(update=dict.fromkeys(cell.sizes))
-    cell = cell.model_copy(update={"mode": "recovery", "truth": {}, "design": design})
-    (job,) = make_jobs([replace(study.points[0], cell=cell)], simulates=False)
+    (job,) = make_jobs([replace(study.points[0], cell=cell.as_observed())], simulates=False)
     from harness.fitting import fit_data
 
     return fit_data(replace(study, command=command_line(settings, "fit")), job)

@@ -60,7 +60,7 @@ def fit_data(study: Study, job: Job) -> Fit:
             changed := differences(read_json(folder / "fit.json")["identity"], job.identity)
         ):
             raise InputError(f"output: {folder} holds another fit ({'; '.join(changed[:12])}); choose another folder")
-        log.info("Fitting %s to %s", job.cell.model.name, job.cell.data.path or "its data")
+        log.info("Fitting %s", " to ".join(filter(None, (study.name, job.cell.data.path))))
         replicator = Replicator(job)
         assert replicator.family.real is not None
         try:
@@ -70,7 +70,7 @@ def fit_data(study: Study, job: Job) -> Fit:
         write_json(folder / "fit.json", {"identity": job.identity, "versions": versions()})
         write_text(folder / "config.yaml", yaml.safe_dump(job.cell.model_dump(mode="json"), sort_keys=False))
         about = {"name": f"Fit of {study.name}", "description": job.cell.data.path or "", "command": study.command}
-        return _report(single, folder, predictive_check(job, single), job.inputs["description"], about)
+        return _report(single, folder, predictive_check(job, single.posterior.draws), job.inputs["description"], about)
 
 
 def _choose_cell(about: dict[str, Any], wanted: dict[str, Any]) -> int:

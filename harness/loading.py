@@ -1,7 +1,11 @@
 """Find the Python object that a config value names."""
 
+import contextlib
 import importlib
+import os
 import sys
+import sysconfig
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -9,6 +13,7 @@ from typing import Any
 
 from harness.errors import InputError
 
+_LIBRARY_FOLDERS = (f"{sysconfig.get_path('stdlib')}{os.sep}", f"{Path(__file__).parent}{os.sep}")
 _handed: dict[str, Any] = {}
 
 
@@ -31,11 +36,7 @@ def locate(reference: str, key: str) -> Any:
     if not source:
         raise InputError(f"{key}: write {reference!r} as file.py:name or package.module:name")
     try:
-        if names_file(reference):
-            path = Path(source).resolve()
-            module = _run_file(path, path.read_bytes())
-        else:
-            module = importlib.import_module(source)
+        module = _run_file(Path(source).resolve()) if names_file(reference) else importlib.import_module(source)
     except Exception as error:
         raise InputError(f"{key}: cannot load {source}: {type(error).__name__}: {error}") from error
     if not hasattr(module, name):
@@ -43,29 +44,51 @@ def locate(reference: str, key: str) -> Any:
     return getattr(module, name)
 
 
+@contextlib.contextmanager
+def passing_imports() -> Iterator[None]:
+    """Keep the user's modules imported meanwhile out of sys.modules: they are pickled whole, and never go stale."""
+    before = set(sys.modules)
+    try:
+        yield
+    finally:
+        fresh = [name for name in sys.modules if name.partition(".")[0] not in before]
+        for name in [name for name in fresh if is_users_module(sys.modules[name])]:
+            del sys.modules[name]
+
+
 @cache
-def _run_file(path: Path, source: bytes) -> ModuleType:
-    # Left out of sys.modules, so its functions are pickled whole and workers need no copy of the file.
+def _run_file(path: Path) -> ModuleType:
     module = ModuleType(f"{path.stem}_file")
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+    module.__file__, folder = str(path), str(path.parent)
+    importlib.invalidate_caches()
+    sys.path.insert(0, folder)  # its own helpers come first, as for a script
     sys.modules[module.__name__] = module  # dataclasses look their module up while it runs
     try:
-        exec(compile(source, path, "exec"), vars(module))
+        with passing_imports():
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
     finally:
         del sys.modules[module.__name__]
+        sys.path.remove(folder)
+    if folder not in sys.path:
+        sys.path.append(folder)  # for what its functions import when called
     return module
 
 
-def modules_beside(path: Path) -> list[ModuleType]:
-    """Imported modules that are the user's own, judged by lying in the folder of `path`."""
-    found = []
-    for name, module in sorted(sys.modules.items()):
-        file = vars(module).get("__file__") if isinstance(module, ModuleType) else None
-        top = name.partition(".")[0]
-        if not file or top in ("harness", "__main__"):
-            continue
-        if Path(file) == path.parent / f"{top}.py" or Path(file).is_relative_to(path.parent / top):
-            found.append(module)
-    return found
+def forget_files() -> None:
+    """Run each file again when it is next named, since it, its helpers or its data may have changed."""
+    _run_file.cache_clear()
+
+
+def is_users_file(file: str | None) -> bool:
+    if not file or file in ("built-in", "frozen") or file.startswith(("<frozen", *_LIBRARY_FOLDERS)):
+        return False
+    return "site-packages" not in file and "dist-packages" not in file
+
+
+def is_users_module(module: Any) -> bool:
+    if not isinstance(module, ModuleType) or module.__name__.partition(".")[0] in ("pymc", "pytensor"):
+        return False
+    about = vars(module)
+    if about.get("__file__") is None:  # a notebook, or a folder without __init__.py
+        return module.__name__ == "__main__" or any(map(is_users_file, about.get("__path__", ())))
+    return is_users_file(about["__file__"])

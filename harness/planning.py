@@ -13,7 +13,8 @@ from harness.config.files import suggest
 from harness.config.overrides import flatten
 from harness.config.study import Study, command_line, compose_study, validate
 from harness.errors import InputError, RunError
-from harness.report.findings import Finding
+from harness.report.findings import Finding, fit_problems
+from harness.report.numbers import number
 from harness.report.study import write_report
 from harness.report.summary import by_quantity, read_results
 from harness.report.tables import write_csv
@@ -105,6 +106,8 @@ def find_size(given: Mapping[str, Any]) -> Answer:
             raise InputError(
                 f"study: plan needs one recovery cell; pin every axis but {target.key} ({', '.join(study.axes)})"
             )
+        if study.run.dry_run:
+            raise InputError("dry_run: has no effect on plan")
         return replace(study, name=f"plan-{study.name}", command=command_line(given, "plan"))
 
     study = study_at([target.min, target.max])
@@ -147,12 +150,21 @@ def find_size(given: Mapping[str, Any]) -> Answer:
                 break
         bound = "at least" if target.measure.startswith("power") else "at most"
         wanted = f"a {target.measure} of {bound} {target.value:g} for {target.quantity}"
+        results = read_results(folder)
+        problems = [finding for finding in fit_problems(results) if finding.tone == "bad"]
         if crossings[0] > target.max or not settled:
-            raise RunError(f"no {target.key} up to {sizes[-1]} was found to give {wanted}; target.max is {target.max}")
+            reached = results.summary[results.summary["quantity"] == target.quantity][target.measure].iloc[-1]
+            text = (
+                f"no {target.key} up to {sizes[-1]} was found to give {wanted}: there it is {number(reached)} "
+                f"(target.max is {target.max})"
+            )
+            write_report(results, [*problems, Finding("bad", f"N{text[1:]}.")])
+            raise RunError(f"{text}; see {folder / 'report.html'}")
         ends = np.quantile(crossings[1:].clip(target.min, 10 * target.max), [0.025, 0.975])
         size, low, high = (int(np.ceil(value)) for value in (max(crossings[0], target.min), *ends))
         text = f"To reach {wanted}, {target.key} must be about {size} (95% Monte Carlo interval {low} to {high})."
-        answer = Answer(folder, size, low, high, [Finding("good", f"{text} To be safe, plan for {high}.")])
+        text += " Do not rely on it, for the reasons above." if problems else f" To be safe, plan for {high}."
+        answer = Answer(folder, size, low, high, [*problems, Finding("note" if problems else "good", text)])
         write_csv(folder / "answer.csv", pd.DataFrame([target.model_dump() | {"size": size, "low": low, "high": high}]))
-        write_report(read_results(folder), answer.findings)
+        write_report(results, answer.findings)
         return answer

@@ -52,6 +52,9 @@ class Family[C: Cell](ABC):
     unsigned: frozenset[str] = frozenset()
     """Quantities that cannot be negative, so have no power or sign errors."""
 
+    itemised: frozenset[str] = frozenset()
+    """Vectors whose first `ranked_elements` get rows of their own in recovery too, since opposite errors cancel."""
+
     def __init__(self, cell: C, inputs: dict[str, Any]) -> None:
         self.cell = cell
         self.real: Arrays | None = inputs.get("dataset")

@@ -1,6 +1,6 @@
 """The typed config. Defaults live in `conf/`; each family extends `Cell` with its own sections."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -86,6 +86,11 @@ class Cell(Section):
     def uses_pilot(self) -> bool:
         """Whether truths are drawn from the posterior of a real dataset."""
         return self.data.path is not None and self.mode != "sbc"
+
+    def as_observed(self) -> Self:
+        """This cell at the real data's own sizes, with no truth fixed."""
+        design = self.design.model_copy(update=dict.fromkeys(self.sizes)) if self.sizes else self.design
+        return self.model_copy(update={"mode": "recovery", "truth": {}, "design": design})
 
     def simulator_settings(self) -> dict[str, Any]:
         """All that the datasets depend on. Cells that agree here can be compared in pairs."""

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from conftest import ROOT, replicator, toy
 
+import harness
 from harness.config.overrides import parse
 from harness.config.study import compose_study
 
@@ -83,6 +84,34 @@ def test_named_cases_are_chosen_by_name_or_by_their_keys():
 def test_a_new_distribution_drops_the_old_parameters():
     (point,) = cells("priors.beta.b=2", "priors.beta.mu=1", "priors.beta.dist=Laplace")
     assert point.cell.priors["beta"].model_dump() == {"dist": "Laplace", "mu": 1, "b": 2}
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "study=syntopy_priors priors.beta.dist=StudentT priors.beta.nu=3",
+        "priors.beta.sigma=1,3 priors.beta={dist:Normal,mu:0,sigma:5}",
+        "priors.beta.sigma=1,3 priors.beta.dist=Normal,StudentT priors.beta.mu=0",
+    ],
+)
+def test_a_new_distribution_keeps_the_swept_parameters(words, monkeypatch):
+    monkeypatch.setattr("harness.config.study._check_priors", lambda *arguments: None)
+    points = cells(*words.split())
+    assert [p.cell.priors["beta"].parameters["sigma"] for p in points] == [
+        p.labels["priors.beta.sigma"] for p in points
+    ]
+
+
+def test_an_axis_without_effect_is_not_swept():
+    points = cells("study=syntopy_effects", "mode=sbc")
+    assert len({point.cell.design.num_pairs for point in points}) == len(points)
+
+
+def test_a_section_given_twice_in_python_keeps_both_parts():
+    table = harness.estimate(None, *toy(), "seed=1,2", {"design": {"num_pairs": 3}}, grid={"truth.beta_0": [0, 1]})
+    assert len(table) == 4
+    with pytest.raises(harness.InputError, match=r"truth\.typo"):
+        harness.run(None, {"truth": {"typo": 2}}, truth={"beta_prod": 0})
 
 
 def test_a_users_file_is_never_hidden_by_ours(cli):

@@ -115,3 +115,26 @@ def test_real_surveys_load_unedited():
     assert birds["counts"].shape == (50, 128) and np.ptp(birds["visits"], axis=0).any()
     finches = load(None, "syntopy_route", path=str(data_file("finches.csv")), layout="presence")
     assert len(finches["routes"]) == 78
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "named"),
+    [
+        ("species,site,visit,Abundance\nowl,a,1,2\nowl,a,2,0\n", {"columns": {"visit": "visit"}}, "detected=Abundance"),
+        ("species,a,b,Grand Total\nowl,1,1,2\nwren,0,1,1\n", {}, "is not a site"),
+        ("Site,owl,wren\na,1,1\nb,0,1\n", {}, "Transpose"),
+    ],
+)
+def test_columns_that_would_be_misread_are_questioned(text, options, named):
+    with pytest.raises(InputError, match=named):
+        survey(text, visits=3, **options)
+
+
+def test_records_can_be_declared_all_detections():
+    text = "species,site,visit,minute\nowl,a,1,2\nowl,a,2,0\n"
+    assert survey(text, visits=3, columns={"visit": "visit", "detected": "always"})["counts"].tolist() == [[2]]
+
+
+def test_a_pattern_does_not_take_a_covariate_for_a_visit():
+    with pytest.raises(InputError, match="veg_height"):
+        survey("species,site,v1,v2,veg_height\nowl,a,1,0,3\n", visit_columns="v*")

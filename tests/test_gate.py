@@ -48,6 +48,34 @@ def test_the_gate_says_what_moved(cli, toy_gate):
     assert cli("gate", "replicates=5")[0] == 2
 
 
+def test_a_few_enormous_errors_fail_the_gate(cli, toy_gate):
+    cli("gate", "update=true")
+    status, output = cli("gate", "only=recovery", f"engine.sampler={TOYS}:SeldomWild")
+    assert status == 1 and "beta_0 wild fits" in output
+
+
+def test_max_failed_is_honoured(cli, toy_gate):
+    words = "gate", "only=sbc", "baseline=base.json", f"engine.sampler={TOYS}:OftenFails"
+    cli("gate", "update=true", "baseline=base.json")
+    assert (cli(*words)[0], cli(*words, "max_failed=0.3")[0]) == (1, 0)
+
+
+def test_a_users_yml_file_comes_before_our_gate(toy_gate):
+    Path("studies").mkdir()
+    Path("gate.yaml").rename("studies/gate.yml")
+    assert set(plan_gate({}).settings.checks) == {"sbc", "recovery"}
+
+
+@pytest.mark.parametrize("extra", [{"level": 0.1}, {"mode": "sbc", "truth.beta_0": 1}, {"n_jobs": 2}])
+def test_no_key_of_a_check_is_ignored(extra):
+    checks = {"first": {"n_jobs": 1}, "second": extra, "last": {}}
+    Path("gate.yaml").write_text(yaml.safe_dump({"checks": checks}))
+    with pytest.raises(harness.InputError, match=list(extra)[-1]):
+        plan_gate({})
+    Path("gate.yaml").write_text(yaml.safe_dump({"checks": checks | {"second": {}}}))
+    assert plan_gate({}).study.run.n_jobs == 1
+
+
 @pytest.mark.parametrize(
     ("first", "second", "shares_baseline", "passed"),
     [

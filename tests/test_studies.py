@@ -62,3 +62,10 @@ def test_a_design_answer_holds_in_a_fresh_study():
     assert abs(row["power"] - 0.8) < 3.5 * np.sqrt(2) * row["power_mcse"]  # both studies have that error
     with pytest.raises(harness.RunError, match=r"target\.max is 20"):
         harness.plan(None, "truth.beta_prod=0.15", target=target | {"max": 20}, replicates=100)
+
+
+def test_a_plan_from_a_pilot_that_the_model_misfits_says_so():
+    target = {"key": "design.num_pairs", "quantity": "beta_0", "measure": "width_89", "value": 0.3}
+    data = {"path": data_file("honeyeater_pairs.csv"), "predictors": []}
+    first, *_, last = harness.plan(None, data=data, target=target, replicates=50).findings
+    assert first.tone == "bad" and "pair_effect" in first.text and "Do not rely on it" in last.text

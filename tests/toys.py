@@ -68,6 +68,20 @@ class NotANumber(Exact):
         return draws if draws[0] < draws[1] else draws * np.nan
 
 
+class SeldomWild(Exact):
+    def disturb(self, dice):
+        self.offset = 1000 * (dice < 0.03)
+
+    def distort(self, draws):
+        return draws + self.offset
+
+
+class OftenFails(Exact):
+    def disturb(self, dice):
+        if dice < 0.17:
+            raise ValueError("no good")
+
+
 class Broken(Exact):
     def disturb(self, dice):
         raise ValueError("no good")

@@ -14,4 +14,4 @@ model:
   quantities: null      # (parameters, data) -> {name: value}
   keep: null            # (data) -> bool
   pilot: false          # in recovery, draw truths from the posterior of the model's own data
-  ranked_elements: 32   # of each vector, in calibration
+  ranked_elements: 32   # of each vector, in calibration; and of each with a fixed truth

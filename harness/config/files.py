@@ -35,7 +35,8 @@ def group_options(group: str) -> dict[str, Path]:
 
 def study_files() -> dict[str, Path]:
     """By name. A file in the working folder, or in its `studies/`, comes before one of ours."""
-    return {path.stem: path for root in (STUDIES, Path("studies"), Path()) for path in sorted(root.glob("*.yaml"))}
+    roots = (STUDIES, Path("studies"), Path())
+    return {path.stem: path for root in roots for kind in ("*.yml", "*.yaml") for path in sorted(root.glob(kind))}
 
 
 def find_study(name: str) -> Path:

@@ -40,12 +40,16 @@ def read_axes(grid: Any) -> Axes:
     return axes
 
 
+def is_named(name: str, steps: list[Step]) -> bool:
+    """Whether an axis is made of cases, and not of the values of the key that it is named for."""
+    return not all(step.settings and all(within(key, name) for key in step.settings) for step in steps)
+
+
 def override_axes(axes: Axes, overrides: Settings, sweeps: Axes) -> tuple[Axes, Settings]:
     """Pin the axes that are overridden and add the sweeps. Also returns the overrides still to apply."""
     axes, overrides, sweeps = dict(axes), dict(overrides), dict(sweeps)
     for name, steps in list(axes.items()):
-        is_named = not all(step.settings and all(within(key, name) for key in step.settings) for step in steps)
-        if not is_named:
+        if not is_named(name, steps):
             if name in overrides:
                 value = overrides.pop(name)
                 axes[name] = [Step(show(value), {name: value})]
@@ -68,7 +72,14 @@ def override_axes(axes: Axes, overrides: Settings, sweeps: Axes) -> tuple[Axes, 
     return axes, overrides
 
 
-def combinations(axes: Axes) -> Iterator[tuple[dict[str, Any], list[Settings]]]:
-    """Each cell's labels, and the settings of each of its steps."""
-    for steps in itertools.product(*axes.values()):
-        yield ({name: step.label for name, step in zip(axes, steps, strict=True)}, [step.settings for step in steps])
+def combinations(axes: Axes, overrides: Settings) -> Iterator[tuple[dict[str, Any], list[Settings]]]:
+    """Each cell's labels, and its layers of settings, the overrides among them."""
+    named = [name for name, steps in axes.items() if is_named(name, steps)]
+    for combination in itertools.product(*axes.values()):
+        steps = dict(zip(axes, combination, strict=True))
+        cases = [steps[name].settings for name in named]
+        # A new distribution drops the old one's parameters, so it must come before any that the grid sets.
+        last = {key: value for name in axes if name not in named for key, value in steps[name].settings.items()}
+        last |= overrides
+        first = {key: value for layer in (*cases, last) for key, value in layer.items() if key.endswith(".dist")}
+        yield {name: step.label for name, step in steps.items()}, [first, *cases, last]

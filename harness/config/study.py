@@ -1,5 +1,6 @@
 """Compose a study: Hydra's defaults, then the study file, the grid and the overrides."""
 
+import logging
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,10 +11,10 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from harness.config.files import GROUPS, defaults, find_study, read_yaml, suggest
-from harness.config.grid import combinations, override_axes, read_axes
+from harness.config.grid import Axes, combinations, override_axes, read_axes
 from harness.config.overrides import Settings, assign, flatten, show, within
 from harness.errors import InputError
-from harness.loading import locate
+from harness.loading import forget_files, locate
 from harness.schema import Cell, RunSettings
 
 
@@ -105,13 +106,27 @@ def _check_priors(cell: Cell, default_priors: dict[str, Any], checked: set[str])
             checked.add(repr((prior, domain)))
 
 
-def _refuse_idle(keys: list[str], cells: list[Cell]) -> None:
-    """No override is silently ignored."""
-    idle = [cell.idle_keys() for cell in cells]
-    for key in keys:
-        reasons = [next((why for prefix, why in keys.items() if within(key, prefix)), None) for keys in idle]
-        if all(reasons):
-            raise InputError(f"{key}: has no effect, because {reasons[0]}")
+def _why_idle(key: str, cells: list[Cell]) -> str | None:
+    """The reason that a key does nothing in any of the cells."""
+    reason = None
+    for cell in reversed(cells):
+        reason = next((why for prefix, why in cell.idle_keys().items() if within(key, prefix)), None)
+        if reason is None:
+            break
+    return reason
+
+
+def _points(below: list[Settings], axes: Axes, overrides: Settings) -> tuple[list[Point], RunSettings]:
+    points, checked = [], set[str]()
+    for labels, layers in combinations(axes, overrides):
+        cell, run, default_priors = _resolve([*below, *layers])
+        _check_priors(cell, default_priors, checked)
+        values = cell.model_dump()
+        for key in dict.fromkeys(key for axis in axes.values() for step in axis for key in step.settings):
+            if not any(within(key, axis) for axis in axes):
+                labels[key] = show(_look_up(values, f"{key}.name" if key in GROUPS else key))
+        points.append(Point(labels, cell))
+    return points, run
 
 
 def _word(value: Any) -> str:
@@ -135,6 +150,7 @@ def command_line(settings: Mapping[str, Any], *verbs: str) -> str:
 
 def compose_study(settings: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Study:
     """`settings` are the user's overrides, with `study` and `grid`. `base` goes between them and the file."""
+    forget_files()
     given = dict(settings)
     below = dict(base or {})
     name = given.pop("study", None) or below.pop("study", None)
@@ -152,16 +168,18 @@ def compose_study(settings: Mapping[str, Any], base: Mapping[str, Any] | None = 
         if key.partition(".")[0] in RunSettings.model_fields:
             raise InputError(f"{key}: cannot be swept, since it changes no result")
 
-    points, checked = [], set[str]()
-    for labels, steps in combinations(axes):
-        cell, run, default_priors = _resolve([flatten(file), below, *steps, remaining])
-        _check_priors(cell, default_priors, checked)
-        values = cell.model_dump()
-        for key in dict.fromkeys(key for axis in axes.values() for step in axis for key in step.settings):
-            if not any(within(key, axis) for axis in axes):
-                labels[key] = show(_look_up(values, f"{key}.name" if key in GROUPS else key))
-        points.append(Point(labels, cell))
-    _refuse_idle([*overrides, *sweeps], [point.cell for point in points])
+    layers = [flatten(file), below]
+    points, run = _points(layers, axes, remaining)
+    cells = [point.cell for point in points]
+    # An override may make a key of `base` idle, and that is no mistake in `base`.
+    for key in (*overrides, *sweeps, *(() if overrides else (*below, *below_sweeps))):
+        if reason := _why_idle(key, cells):
+            raise InputError(f"{key}: has no effect, because {reason}")
+    if idle := {axis: reason for axis in axes if (reason := _why_idle(axis, cells))}:
+        for axis, reason in idle.items():
+            logging.getLogger("harness").info("%s is not swept, because %s", axis, reason)
+        axes = {name: steps for name, steps in axes.items() if name not in idle}
+        points, run = _points(layers, axes, remaining)
     pinned = {key: show(value) for key, value in overrides.items() if any(key in p.labels for p in points)}
     title = path.stem if path else points[0].cell.model.name
     return Study(title, points, list(axes), pinned, run, command_line(settings))

@@ -12,7 +12,7 @@ from harness.stats.gating import Moments
 
 Recorded = dict[str, dict[str, Moments]]
 """By quantity, then by measure."""
-_UNDER_TEST = ("seed", "engine", "harness code", "model code", "model.family", "model.latent")
+_UNDER_TEST = ("seed", "engine", "harness code", "libraries", "model code", "model.family", "model.latent")
 
 
 def design_of(job: Job) -> dict[str, Any]:

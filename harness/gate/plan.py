@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from harness.config.files import find_study, read_yaml, suggest
+from harness.config.overrides import within
 from harness.config.study import Point, Study, command_line, compose_study, validate
 from harness.errors import InputError
 from harness.schema import Count, Level, Section, Text
@@ -49,18 +50,24 @@ def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
     own = {key: overrides.pop(key) for key in GateSettings.model_fields if key in overrides}
     gate = validate(GateSettings, file | own)
     for key in ("level", "dry_run"):
-        if key in overrides:
+        if any(key in layer for layer in (overrides, *gate.checks.values())):
             raise InputError(f"{key}: has no effect on a gate")
     if gate.only is not None and (gate.update or gate.only not in gate.checks):
         problem = "update=true writes the whole baseline" if gate.update else suggest(gate.only, gate.checks)
         raise InputError(f"only: cannot run just {gate.only!r}; {problem}")
 
-    points, all_cells = [], 0
+    points, all_cells, running = [], 0, dict[str, Any]()
     for check, base in gate.checks.items():
         selected = gate.only in (None, check)
-        if "study" in base and (path.parent / f"{base['study']}.yaml").is_file():
-            base = base | {"study": str(path.parent / f"{base['study']}.yaml")}
+        beside = [path.parent / f"{base['study']}{suffix}" for suffix in (".yaml", ".yml") if "study" in base]
+        if found := next(filter(Path.is_file, beside), None):
+            base = base | {"study": str(found)}
         study = compose_study(overrides if selected else {}, base)
+        # One gate has one way of running, whichever check sets it.
+        for key in ("n_jobs", "backend", "output"):
+            is_set = any(within(given, key) for given in base) and not any(within(given, key) for given in overrides)
+            if is_set and running.setdefault(key, getattr(study.run, key)) != getattr(study.run, key):
+                raise InputError(f"{key}: the checks of a gate cannot differ in it")
         all_cells += len(study.points)
         if not selected:
             continue
@@ -72,7 +79,7 @@ def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
             label = " ".join([check, *(f"{axis}={point.labels[axis]}" for axis in varying)])
             points.append(Point({"check": label}, point.cell))
 
-    run = run.model_copy(update={"description": gate.description, "level": gate.false_alarm_rate})
+    run = run.model_copy(update=running | {"description": gate.description, "level": gate.false_alarm_rate})
     whole = replace(study, name=path.stem, points=points, axes=["check"], pinned={}, run=run)
     baseline = path.with_suffix(".baseline.json")
     if gate.baseline is not None:

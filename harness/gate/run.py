@@ -21,11 +21,11 @@ from harness.runs.folders import OUTPUTS, require_ours
 from harness.runs.jobs import Job, make_jobs
 from harness.runs.store import CellStore, locked
 from harness.runs.study import run_study
-from harness.stats.gating import Check, calibration_check, decide, moments, rate_check, recovery_check
+from harness.stats.calibration import is_constant
+from harness.stats.gating import Check, calibration_check, decide, enough_finished, moments, rate_check, recovery_checks
 
 # Added to the seed, so that no stage shares a dataset with another.
 _STAGES = {"first": 0, "retest": 2**40, "baseline": 2**41}
-_ENOUGH_FINISHED = 0.9
 
 
 def _run_stage(
@@ -44,7 +44,7 @@ def _run_stage(
 def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Recorded]) -> list[Check]:
     cell, fits, wanted = job.labels["check"], rows.drop_duplicates("replicate"), job.cell.replicates
     finished = fits[fits["status"] == "ok"]
-    if len(finished) < _ENOUGH_FINISHED * wanted:
+    if not enough_finished(len(finished), wanted, plan.settings.max_failed):
         reason = fits["reason"][fits["status"] != "ok"].mode().iloc[0]
         return [Check(cell, "fits", "finished", 0.0, f"only {len(finished)} of {wanted} ({reason})")]
     checks = [
@@ -53,14 +53,10 @@ def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Re
     ]
     quantities = by_quantity(rows)
     if job.cell.calibrates:
-        return checks + [
-            calibration_check(cell, name, scores["rank"].to_numpy()) for name, scores in quantities.items()
-        ]
+        ranks = {name: scores["rank"].to_numpy() for name, scores in quantities.items() if not is_constant(scores)}
+        return checks + [calibration_check(cell, name, own) for name, own in ranks.items()]
     for name, recorded in baseline[cell].items():
-        now = moments(quantities[name]) if name in quantities else {}
-        checks += [
-            recovery_check(cell, name, measure, now.get(measure), before) for measure, before in recorded.items()
-        ]
+        checks += recovery_checks(cell, name, quantities.get(name), recorded)
     return checks
 
 
@@ -69,7 +65,8 @@ def _update(plan: GatePlan, path: Path, folder: Path, runs: Path) -> Verdict:
     jobs, recorded = [], {}
     for job, rows in _run_stage(plan, points, "baseline", plan.settings.baseline_factor, runs) if points else ():
         name = job.labels["check"]
-        if rows["replicate"][rows["status"] == "ok"].nunique() < _ENOUGH_FINISHED * job.cell.replicates:
+        finished = rows["replicate"][rows["status"] == "ok"].nunique()
+        if not enough_finished(finished, job.cell.replicates, plan.settings.max_failed):
             raise RunError(
                 f"too few fits of {name} finished to make a baseline; see: python -m harness report {runs}/baseline"
             )

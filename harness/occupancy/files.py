@@ -1,5 +1,6 @@
 """Survey files: a count matrix, a column per visit, or long records."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,7 +11,7 @@ import pandas as pd
 
 from harness.errors import InputError
 from harness.occupancy.schema import MAX_CELLS, MAX_VISITS, OccupancyCell, OccupancyData
-from harness.toolkit.sheets import MISSING, Sheet, name_key, read_matrix, read_sheet
+from harness.toolkit.sheets import ANSWERS, MISSING, Sheet, name_key, read_matrix, read_sheet
 
 _GAPS = ("", *MISSING)
 
@@ -20,6 +21,7 @@ class _Survey:
     species: list[str]
     counts: np.ndarray
     visits: np.ndarray
+    note: str = ""
 
 
 def _effort(data: OccupancyData, sites: list[str], path: str) -> tuple[np.ndarray, list[str]]:
@@ -96,31 +98,55 @@ def _fill_unlisted(index: list[tuple[np.ndarray, list[str]]], visits: np.ndarray
     return np.where(listed, visits, visits.max(axis=0))
 
 
+def _refuse_strays(sheet: Sheet, pattern: str, titles: list[str]) -> None:
+    """Where a pattern finds a numbered series, a column without a number is probably no visit."""
+    strays = [title for title in titles if not re.search(r"\d", title)]
+    if strays and len(titles) - len(strays) > 1:
+        raise InputError(
+            f"data.visit_columns: {pattern!r} also matches the column {strays[0]!r} of {sheet.path}; list the visits"
+        )
+
+
 def _visit_columns(sheet: Sheet, data: OccupancyData, patterns: list[str]) -> _Survey:
     columns: list[int] = []
     for pattern in patterns:
         if sheet.find(pattern) is None and (
             matches := [i for i, title in enumerate(sheet.header) if fnmatchcase(title.lower(), pattern.lower())]
         ):
+            _refuse_strays(sheet, pattern, [sheet.header[column] for column in matches])
             columns += matches
         else:
             columns.append(sheet.column(pattern, "data.visit_columns"))
     index = _index(sheet, data, ("species", "site"))
-    seen = sheet.counts(sorted(set(columns)), gaps=_GAPS)
+    columns = sorted(set(columns))
+    seen = sheet.counts(columns, gaps=_GAPS)
     visits = _tally(index, np.isfinite(seen).sum(axis=1))
-    return _Survey(index[0][1], _tally(index, (seen > 0).sum(axis=1)), _fill_unlisted(index, visits))
+    note = f"; the visits are the columns {', '.join(sheet.header[column] for column in columns)}"
+    return _Survey(index[0][1], _tally(index, (seen > 0).sum(axis=1)), _fill_unlisted(index, visits), note)
+
+
+def _refuse_absences(sheet: Sheet, data: OccupancyData) -> None:
+    """Every record is about to count as a detection, so no other column may look as if it says otherwise."""
+    used = {sheet.find(getattr(data.columns, role) or role) for role in ("species", "site", "visit")}
+    for column, title in enumerate(sheet.header):
+        texts = {text.lower() for text in pd.unique(sheet.cells[:, column])} - set(_GAPS)
+        values = texts if all(re.fullmatch(r"\d+([.,]0*)?", text) or text in ANSWERS for text in texts) else set()
+        absences = any(re.fullmatch(r"0+([.,]0*)?|false|no|absent", text) for text in values)
+        if title and column not in used and (absences or name_key(title) in ("detected", "count", "present", "y")):
+            raise InputError(
+                f"{sheet.path}: the column {title!r} may say which records are detections; "
+                f"set data.columns.detected={title}, or data.columns.detected=always if every record is one"
+            )
 
 
 def _long_records(sheet: Sheet, data: OccupancyData) -> _Survey:
     index = _index(sheet, data, ("species", "site", "visit"))
     (_, species), (site_codes, sites), (visit_codes, _) = index
     seen = np.ones(len(sheet.cells))
-    if data.columns.detected:
+    if not data.columns.detected:
+        _refuse_absences(sheet, data)
+    elif data.columns.detected != "always" or sheet.find("always") is not None:
         seen = sheet.counts([sheet.column(data.columns.detected, "data.columns.detected")], gaps=_GAPS)[:, 0]
-    elif len(sheet.header) > 3:
-        for column in range(len(sheet.header)):
-            if name_key(sheet.header[column]) in ("detected", "count", "present", "y"):
-                raise InputError(f"{sheet.path}: set data.columns.detected={sheet.header[column]}, or remove it")
     counts, gaps = _tally(index, seen > 0), _tally(index, np.isnan(seen))
     if data.visits is None and (seen == 0).any():
         return _Survey(species, counts, _fill_unlisted(index, _tally(index, np.isfinite(seen))))
@@ -150,7 +176,7 @@ def read_survey(cell: OccupancyCell, path: str) -> dict[str, Any]:
     description = (
         f"{len(counts)} species ({(~detected).sum()} never detected) at {counts.shape[1]} sites, "
         f"{fewest if fewest == most else f'{fewest} to {most}'} visits, {counts.sum()} detections; "
-        f"{(visits == 0).sum()} species-site cells were not surveyed"
+        f"{(visits == 0).sum()} species-site cells were not surveyed{survey.note}"
     )
     dataset = {"counts": counts, "visits": visits, "effort": visits.max(axis=0), "names": np.array(survey.species)}
     return {"dataset": dataset, "description": description}

@@ -11,12 +11,14 @@ import pytensor.tensor as pt
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import graph_replace
 
+from harness.own import support
 from harness.own.load import accepted, observed_name
 from harness.own.schema import OwnCell
 from harness.protocols import Arrays, Family, Values
 from harness.toolkit.graphs import forward_sampler, set_data
 
 _JOINED = "<with the real data>"
+_MOST_TRIES = 20_000
 
 
 class Own(Family[OwnCell]):
@@ -32,38 +34,70 @@ class Own(Family[OwnCell]):
         self._observed = [variable.name for variable in self._model.observed_RVs]
         self._samplers: dict[tuple[Any, ...], Callable[..., list[np.ndarray]]] = {}
 
+        model, fixed = self._model, self._fixed
+        self.unsigned = frozenset(v.name for v in model.free_RVs if support.is_unsigned(model, v))
+        self.itemised = frozenset(fixed)
+        self._on_boundary = {name for name in fixed if support.place(model, model[name], fixed[name]) == "boundary"}
+        # A pilot's draws of these would stop a fixed truth above them from reaching the data.
+        self._moved = support.descendants(model, fixed)
+        restricted = support.restricted(model)
+        self._sorted = [variable.name for variable in restricted if support.can_sort(model, variable)]
+        self._checked = [variable.name for variable in restricted if variable.name not in self._sorted]
+
+    def _typed(self, values: Values) -> list[np.ndarray]:
+        return [np.asarray(value, dtype=self._model[name].dtype) for name, value in values.items()]
+
     def _forward(self, given: Values, wanted: list[str], data: Arrays, rng: np.random.Generator) -> Values:
         """Draw the wanted variables, with some held at given values."""
+        if not wanted:
+            return {}
         key = tuple(given), tuple(wanted)
         if key not in self._samplers:
             self._samplers[key] = forward_sampler(*([self._model[name] for name in names] for names in key))
         set_data(self._model, self.arrays(data))
-        held = [np.asarray(value, dtype=self._model[name].dtype) for name, value in given.items()]
-        return dict(zip(wanted, self._samplers[key](rng, *held), strict=True))
+        return dict(zip(wanted, self._samplers[key](rng, *self._typed(given)), strict=True))
 
     @cached_property
-    def _fixed_shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: tuple(self._model[name].shape.eval(mode="FAST_COMPILE")) for name in self.cell.truth}
+    def _fixed(self) -> Values:
+        """The truths that the config sets, each in its variable's shape."""
+        truths = {} if self.cell.calibrates else self.cell.truth
+        return {name: np.broadcast_to(value, support.shape_of(self._model[name])) for name, value in truths.items()}
+
+    @cached_property
+    def _obeyed(self) -> Callable[..., list[np.ndarray]]:
+        checks = [support.obeys(self._model, self._model[name]) for name in self._checked]
+        return forward_sampler(self._model.free_RVs, checks)
+
+    def _complete(self, given: Values, rng: np.random.Generator) -> Values:
+        """Draw the parameters not given from the prior that is fitted, which a transform such as `ordered` narrows."""
+        missing = [name for name in self._parameters if name not in given]
+        if not missing:
+            return given
+        for _ in range(_MOST_TRIES):
+            drawn = given | self._forward(given, missing, self.real, rng)
+            drawn |= {name: np.sort(drawn[name]) for name in self._sorted if name in missing}
+            if not set(self._checked).intersection(missing):
+                return drawn
+            with np.errstate(all="ignore"):
+                obeyed = self._obeyed(rng, *self._typed({name: drawn[name] for name in self._parameters}))
+            if all(fine or name in given for name, fine in zip(self._checked, obeyed, strict=True)):
+                return drawn
+        raise ValueError(f"none of {_MOST_TRIES:,} prior draws obeyed the transform of {' and '.join(self._checked)}")
 
     def draw_prior(self, size: int, rng: np.random.Generator) -> Arrays:
-        draws = [self._forward({}, self._parameters, self.real, rng) for _ in range(size)]
+        draws = [self._complete({}, rng) for _ in range(size)]
         return {name: np.array([draw[name] for draw in draws]) for name in self._parameters}
 
     def simulate(self, parameters: Values, rng: np.random.Generator) -> tuple[Arrays, Values]:
-        truth = {name: parameters[name] for name in self._parameters if name in parameters}
-        if not self.cell.calibrates:
-            truth |= {name: np.broadcast_to(truth[name], shape) for name, shape in self._fixed_shapes.items()}
-        simulator = self._functions["simulator"]
-        missing = [name for name in self._parameters if name not in truth]
-        wanted = missing + self._derived + ([] if simulator else self._observed)
-        truth |= self._forward(truth, wanted, self.real, rng) if wanted else {}
-        if simulator:
-            dataset = self._as_dataset(simulator(dict(truth), rng, **accepted(simulator, self.cell.design)))
-            if self._derived:  # they may depend on data that the simulator has replaced
-                given = {name: truth[name] for name in self._parameters} | {n: dataset[n] for n in self._observed}
-                truth |= self._forward(given, self._derived, dataset, rng)
+        given = {name: parameters[name] for name in self._parameters if name in parameters and name not in self._moved}
+        truth = self._complete(given | self._fixed, rng)
+        if simulator := self._functions["simulator"]:
+            known = truth | self._forward(truth, self._derived, self.real, rng)
+            dataset = self._as_dataset(simulator(known, rng, **accepted(simulator, self.cell.design)))
         else:
-            dataset = self._as_dataset({name: truth.pop(name) for name in self._observed})
+            dataset = self._as_dataset(self._forward(truth, self._observed, self.real, rng))
+        # They may read the data, so it must be the simulated data.
+        truth |= self._forward(truth | {name: dataset[name] for name in self._observed}, self._derived, dataset, rng)
         if quantities := self._functions["quantities"]:
             truth |= quantities(dict(truth), dataset)
         return dataset, truth
@@ -76,12 +110,28 @@ class Own(Family[OwnCell]):
         for name in self._observed:
             if name not in dataset:
                 raise ValueError(f"model.simulator returned nothing for the observed variable {name}")
+            if np.isnan(dataset[name]).any():
+                raise ValueError(f"the simulated {name} holds NaN")
         for name, value in dataset.items():
-            if self.real[name].dtype.kind in "iub" and (value != value.astype(self.real[name].dtype)).any():
-                raise ValueError(
-                    f"the model holds {name} as {self.real[name].dtype}, which the simulated values do not fit"
-                )
+            real, lengths = self.real[name], self._model[name].type.shape
+            if value.ndim != real.ndim or any(n not in (None, m) for n, m in zip(lengths, value.shape, strict=True)):
+                raise ValueError(f"the simulated {name} has shape {value.shape}, but the model's has {real.shape}")
+            if real.dtype.kind in "iub" and (value != value.astype(real.dtype)).any():
+                raise ValueError(f"the model holds {name} as {real.dtype}, which the simulated values do not fit")
         return self.real | dataset | {source: dataset[name] for source, name in sources.items()}
+
+    def on_boundary(self, truth: Values) -> set[str]:
+        return self._on_boundary
+
+    def labels(self, dataset: Arrays) -> dict[str, list[str]]:
+        model, labels = self._model, {}
+        set_data(model, self.arrays(dataset))
+        for name in (*self._parameters, *self._derived):
+            dims = model.named_vars_to_dims.get(name, ())
+            names = list(model.coords.get(dims[0]) or ()) if len(dims) == 1 else []
+            if names and isinstance(names[0], str) and support.shape_of(model[name]) == (len(names),):
+                labels[name] = names
+        return labels
 
     def keeps(self, dataset: Arrays) -> bool:
         return not self._functions["keep"] or bool(self._functions["keep"](dataset))
@@ -97,7 +147,9 @@ class Own(Family[OwnCell]):
 
     def _copy(self, joined: bool, transformed: bool) -> pm.Model:
         model = pickle.loads(self._inputs["package"])[0]
-        model = model if transformed else remove_value_transforms(model)
+        if not transformed:
+            model.rvs_to_initial_values.update(dict.fromkeys(model.free_RVs))  # PyMC cannot copy a model with any
+            model = remove_value_transforms(model)
         if joined:
             frozen = {data: data.type.filter_variable(pt.constant(data.get_value())) for data in model.data_vars}
             pm.Potential("real_data", graph_replace(model.datalogp, frozen, strict=False), model=model)

@@ -1,13 +1,7 @@
-"""Digests that change when a user's model or functions do, and not otherwise."""
+"""What a user's model consists of, so that a change to it is noticed."""
 
-import inspect
-import sysconfig
-from collections.abc import Iterator
-from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import cloudpickle
 import joblib
 import numpy as np
 import pymc as pm
@@ -16,12 +10,25 @@ from pytensor.compile import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import ancestors
 
-_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), str(Path(__file__).parents[1]))
+
+def _outputs(model: pm.Model) -> list[Any]:
+    return [*model.basic_RVs, *model.deterministics, *model.potentials, *model.data_vars]
+
+
+def _op_classes(outputs: list[Any]) -> list[type]:
+    """The classes of a graph's Ops, inner graphs included."""
+    ops = [variable.owner.op for variable in ancestors(outputs) if variable.owner]
+    inner = [cls for op in ops for cls in _op_classes(list(getattr(op, "inner_outputs", ())))]
+    return list(dict.fromkeys([*map(type, ops), *inner]))
+
+
+def model_classes(model: pm.Model) -> list[type]:
+    return _op_classes(_outputs(model))
 
 
 def model_digest(model: pm.Model) -> str:
     """Covers the graph, every number in it, and the transforms."""
-    outputs = [*model.basic_RVs, *model.deterministics, *model.potentials, *model.data_vars]
+    outputs = _outputs(model)
     numbers = [
         variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
         for variable in ancestors(outputs)
@@ -30,46 +37,3 @@ def model_digest(model: pm.Model) -> str:
     # Generators print with their address in memory.
     graph = [line.partition("RNG(")[0] for line in pytensor.dprint(outputs, file="str").splitlines()]
     return joblib.hash((graph, [np.array(number) for number in numbers], [v.name for v in model.value_vars]))
-
-
-def _is_users(value: Any) -> bool:
-    file = value.__code__.co_filename if isinstance(value, FunctionType) else getattr(value, "__file__", None)
-    return file is not None and not file.startswith(_LIBRARIES)
-
-
-def _code_parts(code: CodeType) -> Iterator[Any]:
-    yield code.co_code
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _code_parts(constant)
-        else:
-            yield repr(sorted(constant, key=repr) if isinstance(constant, frozenset) else constant)
-
-
-def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
-    if id(value) in seen:
-        return
-    if isinstance(value, FunctionType | ModuleType):
-        seen.add(id(value))
-        if not _is_users(value):
-            yield value.__name__
-        elif isinstance(value, ModuleType):
-            yield Path(inspect.getfile(value)).read_bytes()
-        else:
-            parts = list(_code_parts(value.__code__))
-            yield from parts
-            used = [value.__globals__[name] for name in parts if isinstance(name, str) and name in value.__globals__]
-            used += [cell.cell_contents for cell in value.__closure__ or ()]
-            for item in (*used, *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()):
-                yield from _parts(item, seen)
-    elif not isinstance(value, pm.Model):
-        try:
-            yield joblib.hash(value)
-        except Exception:  # only cloudpickle can write what was defined in a notebook or a loose file
-            yield cloudpickle.dumps(value)
-
-
-def code_digest(functions: list[Any]) -> str:
-    """Covers the functions, the user's other code that they call, and the values that they read."""
-    return joblib.hash([repr(part) for function in functions for part in _parts(function, set())])

@@ -1,19 +1,19 @@
 """Build a user's model once, and package it for workers that may not have the user's files."""
 
 import inspect
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pymc as pm
 import pytensor
 from pytensor.graph.traversal import ancestors
 
 from harness.errors import InputError
-from harness.loading import locate, modules_beside, names_file
-from harness.own.fingerprint import code_digest, model_digest
+from harness.loading import locate
+from harness.own.fingerprint import model_classes, model_digest
 from harness.own.schema import OwnCell
+from harness.own.support import place
+from harness.user_code import code_digest, pack, source_of
 
 
 def observed_name(variable: str) -> str:
@@ -53,17 +53,32 @@ def _check_truth(cell: OwnCell, model: pm.Model) -> None:
         if name not in free:
             raise InputError(f"truth.{name}: unknown key; choose from {', '.join(free)}")
         try:
-            np.broadcast_to(np.asarray(value, dtype=float), model[name].shape.eval(mode="FAST_COMPILE"))
+            where = place(model, model[name], value)
         except (TypeError, ValueError) as error:
             raise InputError(f"truth.{name}: expected a number, or numbers in the variable's shape") from error
+        if where == "outside":
+            raise InputError(f"truth.{name}: {value} is outside the values that the variable can take")
+
+
+def _copy(model: pm.Model) -> pm.Model:
+    """PyMC refuses to copy a model that has initial values, and reorders the variables of one that has none."""
+    given = model.rvs_to_initial_values.copy()
+    try:
+        model.rvs_to_initial_values.update(dict.fromkeys(given))
+        copy = model.copy()
+    finally:
+        model.rvs_to_initial_values.update(given)
+    for variable, value in given.items():
+        copy.set_initval(copy[variable.name], value.eval(mode="FAST_COMPILE") if hasattr(value, "eval") else value)
+    order = list(model.named_vars)
+    for variables in (copy.free_RVs, copy.deterministics, copy.observed_RVs):
+        variables.sort(key=lambda variable: order.index(variable.name))
+    return copy
 
 
 def _swappable(model: pm.Model) -> tuple[pm.Model, dict[str, np.ndarray], dict[str, str]]:
     """A copy with its observations in `pm.Data`, the real dataset, and each user's `pm.Data` that was observed."""
-    order = list(model.named_vars)
-    model = model.copy()
-    for variables in (model.free_RVs, model.deterministics, model.observed_RVs):
-        variables.sort(key=lambda variable: order.index(variable.name))  # copying reorders them
+    model = _copy(model)
     dataset = {data.name: data.get_value() for data in model.data_vars}
     sources = {}
     for variable in model.observed_RVs:
@@ -88,21 +103,19 @@ def load_model(cell: OwnCell) -> dict[str, Any]:
         raise InputError("model.function: the model needs a free variable, and an observed one or a Potential")
     _check_truth(cell, model)
     model, dataset, sources = _swappable(model)
-    for name in references.values():
-        if name and names_file(name):
-            for module in modules_beside(Path(name.rpartition(":")[0]).resolve()):
-                cloudpickle.register_pickle_by_value(module)
+    classes, files = model_classes(model), [source_of(name) for name in references.values() if name]
     inputs = {
         "dataset": dataset,
         "description": ", ".join(f"{v.name} {dataset[v.name].shape}" for v in model.observed_RVs) or "a Potential",
-        "code": code_digest([function, *found.values()]),
+        "code": code_digest([function, *found.values(), classes, files]),
         "digest": model_digest(model),
         "sources": sources,
-        "package": cloudpickle.dumps((model, found)),
+        "package": pack((model, found), classes),
     }
     if model.potentials and not found["simulator"]:
         inputs["cannot_simulate"] = (
             f"model.simulator: required, since the Potential {model.potentials[0].name!r} is no part of "
-            "the model's forward draw; give a function (parameters, rng) -> {name: data}"
+            "the model's forward draw; give a function (parameters, rng) -> {name: data}. "
+            "A Potential counts as likelihood: truths are drawn without it, so it cannot be part of the prior"
         )
     return inputs

@@ -32,7 +32,7 @@ class OwnCell(Cell):
         idle = super().idle_keys()
         if self.calibrates:
             return idle | {"model.pilot": f"mode={self.mode} says where truths come from"}
-        return idle | {"model.ranked_elements": "only calibration ranks elements"}
+        return idle if self.truth else idle | {"model.ranked_elements": "no vector is ranked or has a fixed truth"}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

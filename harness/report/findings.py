@@ -1,11 +1,12 @@
 """What a study's results say, in plain words."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from harness.report.numbers import number
 from harness.report.summary import Results
 from harness.stats.calibration import detectable
 
@@ -22,6 +23,10 @@ def _bar(comparisons: int, level: float) -> float:
     return float(-ndtri(level / (2 * max(comparisons, 1))))
 
 
+def _span(shares: pd.Series) -> str:
+    return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (shares.min(), shares.max())))
+
+
 def _listing(results: Results, rows: pd.DataFrame, details: list[str]) -> str:
     items = [
         f"{name}{f' ({results.name_of(cell)})' if len(results.cells) > 1 else ''} {detail}"
@@ -31,8 +36,18 @@ def _listing(results: Results, rows: pd.DataFrame, details: list[str]) -> str:
     return f"{'; '.join(items)}{more}."
 
 
-def _fits(results: Results) -> list[Finding]:
-    cells, problems, found = results.cells, results.problems, []
+def misfit(row: dict[str, Any], source: str) -> Finding:
+    """From a row of a posterior predictive check."""
+    text = (
+        f"The model does not reproduce {source}'s {row['statistic']}: it is {number(row['observed'])}, where the model"
+    )
+    return Finding("bad", f"{text} expects {number(row['expected'])}. {row['remedy']}".strip())
+
+
+def fit_problems(results: Results) -> list[Finding]:
+    cells, problems = results.cells, results.problems
+    misfits = [row for entry in results.about["cells"] for row in entry.get("pilot_misfits", ())]
+    found = [misfit(row, "the pilot") for row in {row["statistic"]: row for row in misfits}.values()]
     total = cells["replicates"].sum()
     for row in cells[cells["n"] == 0].itertuples():
         if row.n_failed:
@@ -61,10 +76,7 @@ def _fits(results: Results) -> list[Finding]:
         text = f"A rule on the data alone redrew some datasets; as few as {cells['acceptance'].min():.2%} were kept."
         found.append(Finding("note", text))
     if "undetected_share" in cells and cells["undetected_share"].notna().any():
-        low, high = (f"{share:.0%}" for share in (cells["undetected_share"].min(), cells["undetected_share"].max()))
-        found.append(
-            Finding("note", f"On average {low if low == high else f'{low} to {high}'} of species went undetected.")
-        )
+        found.append(Finding("note", f"On average {_span(cells['undetected_share'])} of species went undetected."))
     return found
 
 
@@ -91,8 +103,7 @@ def _calibration(results: Results) -> list[Finding]:
 
 
 def _recovery(results: Results) -> list[Finding]:
-    recovering = results.cells["cell"][results.cells["mode"] == "recovery"]
-    rows = results.summary[results.summary["cell"].isin(recovering) & (results.summary["n"] > 1)]
+    rows = results.summary[results.recovers(results.summary) & (results.summary["n"] > 1)]
     if rows.empty:
         return []
     bar, found = _bar(len(rows), results.about["level"]), []
@@ -108,7 +119,7 @@ def _recovery(results: Results) -> list[Finding]:
             details = [f"covering {share:.0%}" for share in off["coverage_89"]]
             found.append(Finding("bad" if tone == "bad" else "note", text + _listing(results, off, details)))
     if len(covered) and not any(finding.tone == "bad" for finding in found):
-        span = f"{covered['coverage_89'].min():.0%} to {covered['coverage_89'].max():.0%}"
+        span = _span(covered["coverage_89"])
         found.insert(
             0, Finding("good", f"No 89% interval clearly misses the truth too often: they held it {span} of the time.")
         )
@@ -120,7 +131,8 @@ def _recovery(results: Results) -> list[Finding]:
         details = [f"by {row.bias:+.2g} ± {row.bias_mcse:.1g}" for row in biased.itertuples()]
         found.append(Finding("bad", "Estimates are biased for " + _listing(results, biased, details)))
     elif len(inside):
-        found.append(Finding("good", "No estimate is clearly biased by more than a fifth of its own scatter."))
+        pooled = ", taking a vector's elements on average" if (inside["elements"] > 1).any() else ""
+        found.append(Finding("good", f"No estimate is clearly biased by more than a fifth of its own scatter{pooled}."))
 
     edge = rows[rows["coverage_89"].isna() & rows["bias"].notna()]
     if len(edge):
@@ -161,7 +173,7 @@ def _comparisons(results: Results) -> list[Finding]:
 
 
 def study_findings(results: Results) -> list[Finding]:
-    fits = _fits(results)
+    fits = fit_problems(results)
     urgent = [finding for finding in fits if finding.tone == "bad"]
     rest = [finding for finding in fits if finding.tone != "bad"]
     return urgent + _calibration(results) + _recovery(results) + _comparisons(results) + rest

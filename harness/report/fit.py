@@ -12,9 +12,10 @@ import pandas as pd
 import xarray as xr
 
 from harness.protocols import Arrays, Posterior, Values
-from harness.report.findings import Finding
+from harness.report.findings import Finding, misfit
+from harness.report.numbers import number
 from harness.report.page import write_page
-from harness.report.tables import number, readable, write_csv
+from harness.report.tables import readable, write_csv
 from harness.runs.store import writing
 from harness.toolkit.style import BLUE, COLOURS, RED
 
@@ -34,10 +35,14 @@ class Fit:
     dataset: Arrays
 
 
+def _safe(name: str) -> str:
+    """NetCDF reads a slash in a name as a folder."""
+    return name.replace("/", "_")
+
+
 def to_tree(draws: Arrays, chains: int, labels: dict[str, list[str]]) -> xr.DataTree:
     shaped = {name: value.reshape(chains, len(value) // chains, *value.shape[1:]) for name, value in draws.items()}
-    # NetCDF reads a slash in a name as a folder.
-    shaped = {name.replace("/", "_"): value for name, value in shaped.items()}
+    shaped = {_safe(name): value for name, value in shaped.items()}
     coords = {f"{name}_dim_0": [str(label) for label in names] for name, names in labels.items() if name in shaped}
     return az.from_dict({"posterior": shaped}, coords=coords)
 
@@ -74,9 +79,9 @@ def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, r
     else:
         found.append(Finding("good", f"The fit passed its computational checks ({how})."))
     found += [Finding("bad", f"{line[0].upper()}{line[1:]}.") for line in advice]
-    for row in check[check["misfit"]].itertuples() if len(check) else ():
-        text = f"The model does not reproduce the data's {row.statistic}: it is {number(row.observed)}, where the model"
-        found.append(Finding("bad", f"{text} expects {number(row.expected)}. {row.remedy}".strip()))
+    found += [misfit(row, "the data") for row in check.to_dict("records") if row["misfit"]]
+    if read and check.empty:
+        found.append(Finding("note", "The model cannot simulate data, so there is no predictive check."))
     if len(check) and not check["misfit"].any():
         found.append(
             Finding("good", f"Data simulated from the fit resemble the real data in all {len(check)} statistics.")
@@ -90,33 +95,44 @@ def _finished(collection: Any) -> Any:
     return figure
 
 
-def _forest(fit: Fit, names: list[str]) -> Any:
+def _plotted(fit: Fit) -> Arrays:
+    """The scalars, then the elements of short vectors, each as a variable of its own."""
+    draws = [
+        value.to_numpy().reshape(*value.shape[:2], value[0, 0].size)
+        for value in fit.draws["posterior"].data_vars.values()
+    ]
+    sizes = np.array([value.shape[2] for value in draws for _ in range(value.shape[2])])
+    columns = [value[:, :, place] for value in draws for place in range(value.shape[2])]
+    chosen = [row for row in np.argsort(sizes, kind="stable")[:_MOST_PLOTTED] if sizes[row] <= _MOST_PLOTTED]
+    return {_safe(fit.table["quantity"][row]): columns[row] for row in chosen}
+
+
+def _forest(fit: Fit, plotted: xr.DataTree, names: list[str]) -> Any:
     options = {"figsize": (7, 0.9 + 0.35 * len(names)), "layout": "constrained"}
     collection = az.plot_forest(
-        fit.draws, var_names=names, combined=True, ci_probs=(0.5, 0.89), ci_kind="eti", point_estimate="mean",
+        plotted, var_names=names, combined=True, ci_probs=(0.5, 0.89), ci_kind="eti", point_estimate="mean",
         labels=["__variable__"], backend="matplotlib", figure_kwargs=options,
     )  # fmt: skip
     figure = _finished(collection)
     if "truth" in fit.table:
-        truth = fit.table.set_index("quantity")["truth"]
+        truth = dict(zip(map(_safe, fit.table["quantity"]), fit.table["truth"], strict=True))
         heights = [float(collection.aes["y"][name]) for name in names]
         figure.axes[-1].plot([truth.get(name, np.nan) for name in names], heights, "x", color=RED, zorder=5)
     return figure
 
 
 def _figures(fit: Fit) -> Iterator[tuple[str, tuple[str, Any]]]:
-    draws = fit.draws["posterior"].data_vars
-    names = [str(name) for name, value in draws.items() if value.ndim == 2][:_MOST_PLOTTED]
-    if not names:
+    if not (draws := _plotted(fit)):
         return
+    plotted, names = az.from_dict({"posterior": draws}), list(draws)
     # One quantity on a far larger scale, such as richness, would flatten the rest.
     reach = {name: float(abs(draws[name]).mean()) for name in names}
     alike = [name for name in names if reach[name] <= 20 * np.median(list(reach.values()))]
     with plt.rc_context({"axes.prop_cycle": plt.cycler(color=[BLUE, *COLOURS[1:]])}):
         caption = "Means with 50% and 89% intervals" + ("; crosses mark the truth." if "truth" in fit.table else ".")
-        yield "forest", (caption, _forest(fit, alike or names))
+        yield "forest", (caption, _forest(fit, plotted, alike or names))
         options = {"figsize": (11, 1.8 * -(-len(names) // 4)), "layout": "constrained"}
-        first = fit.draws.isel(draw=slice(1000))
+        first = plotted.isel(draw=slice(1000))
         traces = az.plot_trace(first, var_names=names, backend="matplotlib", col_wrap=4, figure_kwargs=options)
         yield ("traces", ("The first draws in order. Each should look like noise, without drift.", _finished(traces)))
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from harness.report.numbers import number
 from harness.report.summary import Results
-from harness.report.tables import number
 from harness.toolkit.style import BLUE, COLOURS, GREY, MARKERS, RED, panels
 
 _MOST_QUANTITIES = 6

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from harness.report.findings import Finding, study_findings
+from harness.report.numbers import with_error
 from harness.report.page import Table, write_page
 from harness.report.rank_figures import rank_figures
 from harness.report.recovery_figures import recovery_figures, replicate_figure
 from harness.report.summary import Results
-from harness.report.tables import measures_table, readable, with_error, write_csv
+from harness.report.tables import measures_table, readable, write_csv
 from harness.runs.store import writing
 from harness.stats.measures import MEASURES
 
@@ -45,7 +46,7 @@ def _tables(results: Results) -> list[Table]:
 
 def _figures(results: Results) -> Iterator[tuple[str, tuple[str, Any]]]:
     rows = results.summary[results.summary["n"] > 1]
-    tested, recovered = rows[rows["rank_p"].notna()], rows[rows["rank_p"].isna()]
+    tested, recovered = rows[rows["rank_p"].notna()], rows[results.recovers(rows)]
     if len(tested):
         yield from rank_figures(results, tested)
     if len(recovered):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from harness.errors import InputError
 from harness.runs.store import CellStore, read_manifest, stored_cells
-from harness.stats.calibration import holm, reading
+from harness.stats.calibration import holm, is_constant, reading
 from harness.stats.measures import PAIRED, SCORE_OF, all_measures, paired_difference
 from harness.stats.uniformity import rank_p_value
 
@@ -58,6 +58,10 @@ class Results:
         """Whether every replicate ran, and every cell has a result."""
         cells = self.cells
         return bool(((cells["n"] + cells["n_failed"] == cells["replicates"]) & (cells["n"] > 0)).all())
+
+    def recovers(self, rows: pd.DataFrame) -> pd.Series:
+        """Which rows of a table belong to cells in `recovery` mode."""
+        return rows["cell"].isin(self.cells["cell"][self.cells["mode"] == "recovery"])
 
     def name_of(self, cell: int) -> str:
         labels = self.about["cells"][cell]["labels"]
@@ -167,7 +171,7 @@ def read_results(folder: Path, everything: bool = False) -> Results:
             row |= {"n": len(scores), "n_failed": counts["n_failed"], "n_flagged": counts["n_flagged"]}
             row |= all_measures(scores) | {"rank_p": np.nan, "elements": scores["elements"].mean()}
             samples[index, name] = scores.head(_PLOTTED).copy()
-            if entry["mode"] != "recovery":
+            if entry["mode"] != "recovery" and not is_constant(scores):
                 ranks[index, name] = scores["rank"].dropna().to_numpy()
                 row["rank_p"] = rank_p_value(ranks[index, name])
             summary.append(labels | row)

@@ -1,6 +1,5 @@
 """Tables for people, and CSV files that are safe in a spreadsheet."""
 
-import math
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from harness.report.findings import Finding
+from harness.report.numbers import number, with_error
 from harness.report.summary import Results
 from harness.runs.store import write_text
 
@@ -23,22 +23,6 @@ def write_csv(path: Path, table: pd.DataFrame) -> None:
 
     safe = table.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else column.map(as_text))
     write_text(path, safe.rename(columns=as_text).to_csv(index=False, lineterminator="\n"))
-
-
-def number(value: Any) -> str:
-    if not isinstance(value, float):
-        return str(value)
-    return "" if math.isnan(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
-
-
-def with_error(value: float, error: float) -> str:
-    """Both to the first digit of the error, or the second if that is a 1."""
-    if math.isnan(value):
-        return "n/a"
-    if not 0 < error < math.inf:
-        return number(value)
-    digits = min(max(0, -math.floor(math.log10(error / 2))), 8)
-    return f"{value:z.{digits}f} ± {error:.{digits}f}"
 
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
@@ -70,8 +54,9 @@ def study_text(results: Results) -> str:
     calibrating = (results.cells["mode"] != "recovery").all()
     table = measures_table(results, ("bias", "coverage_89", "contraction") if calibrating else BRIEF)
     table, blocks = table.drop(columns=[*results.varying, "n"]), []
+    shown = results.recovers(results.summary) | results.summary["rank_p"].notna()  # constants are not ranked
     for row in results.cells.itertuples():
         heading = f"{results.name_of(row.cell)}: {row.n} fits, {row.n_failed} failed, {row.n_flagged} flagged"
-        own = table[results.summary["cell"] == row.cell]
+        own = table[(results.summary["cell"] == row.cell) & shown]
         blocks.append(f"{heading}\n{own.to_string(index=False)}" if row.n else heading)
     return "\n\n".join(blocks)

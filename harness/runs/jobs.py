@@ -1,7 +1,6 @@
 """A cell made ready to run anywhere, and the identity that its results are filed under."""
 
 import hashlib
-import inspect
 import json
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -15,7 +14,9 @@ from harness.config.overrides import flatten
 from harness.config.study import Point
 from harness.errors import InputError
 from harness.loading import locate, names_file
+from harness.runs.store import versions
 from harness.schema import Cell
+from harness.user_code import code_digest, dumps, source_of
 
 _PACKAGE = Path(__file__).parents[1]
 _NO_PART_IN_RESULTS = ("report", "gate", "config", "cli.py", "api.py", "planning.py", "fitting.py", "__main__.py")
@@ -30,6 +31,12 @@ def package_digest() -> str:
     """Of the harness's own code that a replicate runs."""
     files = [f for f in sorted(_PACKAGE.rglob("*.py")) if f.relative_to(_PACKAGE).parts[0] not in _NO_PART_IN_RESULTS]
     return short_hash([file.read_text(encoding="utf-8") for file in files])
+
+
+@cache
+def _libraries() -> str:
+    """Those whose upgrade can change a replicate."""
+    return ", ".join(f"{name} {versions()[name]}" for name in ("pymc", "pytensor", "nutpie", "numba", "numpy"))
 
 
 def portable(settings: dict[str, Any]) -> dict[str, Any]:
@@ -81,18 +88,15 @@ def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
             if reference.startswith("harness."):
                 continue
             plugin = locate(reference, name)
-            inputs[role] = cloudpickle.dumps(plugin)
-            file = reference.rpartition(":")[0] if names_file(reference) else inspect.getfile(plugin)
-            code += [path.read_text(encoding="utf-8") for path in _package_files(Path(file))]
+            if (key := f"{role} {reference}") not in loaded:
+                loaded[key] = {"package": dumps(plugin), "code": code_digest([plugin])}
+            inputs[role] = loaded[key]["package"]
+            code += [loaded[key]["code"], *source_of(reference)]
         identity = portable(cell.model_dump(exclude={"replicates": True, "engine": {"timeout"}}))
-        identity["harness code"] = package_digest()
+        identity["harness code"], identity["libraries"] = package_digest(), _libraries()
         if any(code):
             identity["model code"] = short_hash(code)
         if "dataset" in inputs:
             identity["data contents"] = joblib.hash((inputs["dataset"], inputs.get("digest")))[:12]
         jobs.append(Job(point.labels, cell, inputs, identity))
     return jobs
-
-
-def _package_files(file: Path) -> list[Path]:
-    return sorted(file.parent.glob("*.py")) if (file.parent / "__init__.py").exists() else [file]

@@ -123,12 +123,15 @@ class Replicator:
         dataset, truth, family = simulation.dataset, simulation.truth, self.family
         posterior = self.fit_replicate(replicate, dataset)
         rng = stream(self.cell.seed, replicate, DERIVE)
-        quantities = family.quantities(posterior.draws, dataset, rng)
+        quantities = dict(family.quantities(posterior.draws, dataset, rng))
         limit = family.ranked_elements if self.cell.calibrates else None
         count = RANK_DRAWS if self.cell.calibrates else self.cell.engine.target_ess
         few = take(posterior.draws, thinned(size_of(posterior.draws), count))
         effects = family.effects(few, dataset, rng, limit)
         if self.cell.calibrates:
+            for values in (truth, quantities, effects):
+                if "log_likelihood" in values:  # the model has a quantity of that name
+                    values["model.log_likelihood"] = values.pop("log_likelihood")
             # One batch, so that the truth and the draws share any quadrature error.
             both = {name: np.concatenate([[truth[name]], value]) for name, value in few.items() if name in truth}
             log_likelihood = family.log_likelihood(both, dataset)
@@ -185,11 +188,12 @@ class Replicator:
                     own[:, scores.COVERAGE] = np.nan
                 if name in self.family.unsigned or name == "log_likelihood":
                     own[:, scores.SIGNED] = np.nan
-                if value.ndim > 1 and limit:
+                if len(own) and (value.ndim == 1 or not limit):
+                    names.append(name)
+                    rows.append(own[0] if value.ndim == 1 else scores.pool(own))
+                if value.ndim > 1 and (limit or name in self.family.itemised):
+                    own = own[: self.family.ranked_elements]
                     places = np.transpose(np.unravel_index(np.arange(len(own)), value.shape[1:]))
                     names += [f"{name}[{','.join(map(str, place))}]" for place in places]
                     rows += list(own)
-                elif len(own):
-                    names.append(name)
-                    rows.append(own[0] if value.ndim == 1 else scores.pool(own))
         return names, np.array(rows)

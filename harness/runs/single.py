@@ -58,28 +58,33 @@ def fit_dataset(replicator: Replicator, dataset: Arrays, replicate: int, truth: 
     return SingleFit(family, dataset, posterior, draws, family.advice(quantities, dataset), truth)
 
 
-def fit_pilot(job: Job) -> Arrays:
+def fit_pilot(job: Job) -> dict[str, Any]:
+    """The inputs that a pilot adds: draws for truths, and where the model fails to reproduce it."""
     with quietly():
         replicator = Replicator(job)
         assert replicator.family.real is not None
         settings = job.cell.engine.model_copy(update={"target_ess": job.cell.engine.pilot_ess, "draws": None})
         posterior = replicator.fit(replicator.family.real, settings, stream(job.cell.seed, 0, PILOT))
-    if posterior.flags:
-        raise RunError(f"the fit to the real data is flagged ({', '.join(posterior.flags)}), so cannot give truths")
-    return posterior.draws
+        if posterior.flags:
+            raise RunError(f"the fit to the real data is flagged ({', '.join(posterior.flags)}), so cannot give truths")
+        check = pd.DataFrame() if job.cell.calibrates else predictive_check(job, posterior.draws)
+    return {"pilot": posterior.draws, "pilot_misfits": [row for row in check.to_dict("records") if row["misfit"]]}
 
 
-def predictive_check(job: Job, fit: SingleFit) -> pd.DataFrame:
+def predictive_check(job: Job, draws: Arrays) -> pd.DataFrame:
     """The data's statistics against those of datasets simulated from the posterior, at the same design."""
     if "cannot_simulate" in job.inputs:
         return pd.DataFrame()
-    family = Replicator(replace(job, cell=job.cell.model_copy(update={"truth": {}}))).family
-    rng, draws = stream(job.cell.seed, 0, CHECK), fit.posterior.draws
+    family, rng = Replicator(replace(job, cell=job.cell.as_observed())).family, stream(job.cell.seed, 0, CHECK)
+    assert family.real is not None
     observed, replicated = [], []
     for index in np.arange(size_of(draws))[thinned(size_of(draws), _CHECK_DRAWS)]:
         parameters = take(draws, index)
-        observed.append(family.discrepancies(fit.dataset, parameters))
-        replicated.append(family.discrepancies(family.simulate(parameters, rng)[0], parameters))
+        observed.append(family.discrepancies(family.real, parameters))
+        try:
+            replicated.append(family.discrepancies(family.simulate(parameters, rng)[0], parameters))
+        except NotImplementedError:  # a distribution with a logp alone
+            return pd.DataFrame()
     real, simulated = pd.DataFrame(observed), pd.DataFrame(replicated)
     above, below = (simulated >= real).mean(), (simulated <= real).mean()
     check = pd.DataFrame(

@@ -34,7 +34,7 @@ def with_pilots(jobs: list[Job]) -> list[Job]:
             if key not in fitted:
                 log.info("Fitting the real data: %s", job.inputs["description"])
                 fitted[key] = fit_pilot(job)
-            job = replace(job, inputs=job.inputs | {"pilot": fitted[key]})
+            job = replace(job, inputs=job.inputs | fitted[key])
         ready.append(job)
     return ready
 
@@ -56,6 +56,7 @@ def _entry(job: Job) -> dict[str, Any]:
         "replicates": job.cell.replicates,
         "datasets": short_hash([job.cell.simulator_settings(), job.identity.get("data contents")]),
         "data": job.inputs.get("description", "") if job.cell.uses_pilot or job.cell.data.path else "",
+        "pilot_misfits": job.inputs.get("pilot_misfits", []),
     }
 
 
@@ -71,9 +72,10 @@ def _describe(store: CellStore, job: Job) -> None:
 def _stored_pilot(store: CellStore, job: Job) -> Job:
     """Replicates added later must draw their truths from the same posterior draws."""
     try:
-        return replace(job, inputs=job.inputs | {"pilot": read_inputs(store.folder)["pilot"]})
-    except (InputError, KeyError):
+        stored = read_inputs(store.folder)
+    except InputError:
         return job
+    return replace(job, inputs=job.inputs | {key: value for key, value in stored.items() if key.startswith("pilot")})
 
 
 def _remaining(store: CellStore, job: Job) -> Work:
@@ -91,14 +93,16 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     works = [_remaining(stores[cell_id], job) for cell_id, job in distinct.items()]
     missing, total = (sum(len(work.pending) for work in works), sum(job.cell.replicates for job in distinct.values()))
     start_workers(study.run, missing)
-    log.info("%s: %d cells, %d of %d fits to do, in %s", study.name, len(jobs), missing, total, folder)
+    cells = f"{len(jobs)} cell{'s' * (len(jobs) != 1)}"
+    log.info("%s: %s, %d of %d fits to do, in %s", study.name, cells, missing, total, folder)
     ready = with_pilots([_stored_pilot(stores[w.job.id], w.job) if w.job.cell.uses_pilot else w.job for w in works])
     for work, job in zip(works, ready, strict=True):
         work.job = job
         _describe(stores[job.id], job)
     about: dict[str, Any] = {"name": study.name, "description": study.run.description, "command": study.command}
     about |= {"level": study.run.level, "axes": study.axes, "pinned": study.pinned, "versions": versions()}
-    write_json(folder / MANIFEST, about | {"cells": [_entry(job) for job in jobs]})
+    inputs = {job.id: job.inputs for job in ready}
+    write_json(folder / MANIFEST, about | {"cells": [_entry(replace(job, inputs=inputs[job.id])) for job in jobs]})
     run_replicates(works, study.run, lambda job, records: stores[job.id].append(records))
 
 

@@ -3,12 +3,18 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy.special import bdtr, bdtrc, ndtr, ndtri
 
 from harness.stats.uniformity import BINS, CUTS, band
 
 _SCORES = ndtri((np.arange(BINS) + 0.5) / BINS)
 _POWER = 0.8
+
+
+def is_constant(scores: pd.DataFrame) -> bool:
+    """Whether draws and truth agree in every replicate, as on a correlation's diagonal. Ranks would be of rounding."""
+    return bool((scores["squared_error"] + scores["variance"] <= (1e-12 * scores["truth"]) ** 2).all())
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from harness.stats.uniformity import rank_p_value
 
 GATED_MEASURES = ("bias", "rmse", "coverage_89", "width_89")
 _RETEST_CHANCE = 0.2  # at most this share of sound runs need any retest
+_WILD = 100
 
 Moments = tuple[float, float, int]
 """The mean, sd and count of a score."""
@@ -42,7 +43,7 @@ def moments(scores: pd.DataFrame) -> dict[str, Moments]:
     return {name: (v.mean(), v.std(ddof=1), len(v)) for name, v in known.items() if len(v) > 1}
 
 
-def recovery_check(cell: str, quantity: str, name: str, now: Moments | None, baseline: Moments) -> Check:
+def _against_baseline(cell: str, quantity: str, name: str, now: Moments | None, baseline: Moments) -> Check:
     """A two-sample t test that gives both samples the larger sd.
 
     Squared errors are skewed, so a sample that misses their tail has a low mean and a low sd
@@ -59,10 +60,34 @@ def recovery_check(cell: str, quantity: str, name: str, now: Moments | None, bas
     return Check(cell, quantity, name, float(p_value), detail, True)
 
 
+def _wild_fits(cell: str, quantity: str, scores: pd.DataFrame, mean_squared_error: float) -> Check:
+    """A few enormous errors swell the sd as much as the mean, so no t test sees them. Count them.
+
+    By Markov's inequality, errors of any distribution exceed `_WILD` times their RMSE at a rate of at most
+    1 / `_WILD`². A fit whose own posterior is wide enough is spared, in case the baseline missed a long tail.
+    """
+    usual = np.maximum(scores["variance"].to_numpy(), mean_squared_error)
+    count = int(((scores["squared_error"] > _WILD**2 * usual) & (scores["variance"] > 0)).sum())
+    detail = f"{count} of {len(scores)} missed by over {_WILD} times the baseline's RMSE and their own sd"
+    return Check(cell, quantity, "wild fits", float(bdtrc(count - 1, len(scores), _WILD**-2)), detail, True)
+
+
+def recovery_checks(cell: str, quantity: str, scores: pd.DataFrame | None, baseline: dict[str, Moments]) -> list[Check]:
+    now = {} if scores is None else moments(scores)
+    checks = [_against_baseline(cell, quantity, name, now.get(name), before) for name, before in baseline.items()]
+    if scores is not None and "rmse" in baseline:
+        checks.append(_wild_fits(cell, quantity, scores, baseline["rmse"][0]))
+    return checks
+
+
+def enough_finished(finished: int, total: int, max_failed: float) -> bool:
+    """Half must finish, and 90% unless `max_failed` could account for the rest by chance."""
+    by_chance = bdtrc(total - finished - 1, total, max_failed) > 1e-6
+    return finished >= 0.9 * total or (finished >= 0.5 * total and bool(by_chance))
+
+
 def calibration_check(cell: str, quantity: str, ranks: np.ndarray) -> Check:
     p_value = rank_p_value(ranks)
-    if np.isnan(p_value):
-        return Check(cell, quantity, "calibration", 0.0, "no replicate gave a finite value")
     return Check(cell, quantity, "calibration", p_value, reading(ranks) if p_value < 0.01 else "ranks look uniform")
 
 

@@ -15,7 +15,8 @@ from harness.errors import InputError
 
 MAX_BYTES = 200_000_000
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "-", ".")
-_ANSWERS = ("true", "false", "yes", "no", "present", "absent")
+ANSWERS = ("true", "false", "yes", "no", "present", "absent")
+_TOTALS = ("total", "totals", "sum", "grand total", "row total", "column total")
 _SEPARATORS = ",;\t|"
 
 
@@ -109,6 +110,11 @@ class Sheet:
         role = key.rpartition(".")[2]
         if (named := self.find(role)) is not None:
             return named
+        if name_key(self.header[0]).split()[:1] in (["site"], ["sites"]) and role not in name_key(self.header[0]):
+            raise InputError(
+                f"{self.path}: the first column is headed {self.header[0]!r}, but a matrix needs a row per species "
+                f"and a column per site. Transpose it or, if that column names the {role}, set {key}={self.header[0]}"
+            )
         if self.header[0] and all(text.isdigit() for text in self.cells[:, 0]):
             raise InputError(
                 f"{self.path}: the first column, {self.header[0]!r}, holds numbers. If they name the {role}, "
@@ -186,19 +192,19 @@ def _is_annotation(sheet: Sheet, column: int) -> bool:
     if not sheet.header[column]:
         return column == 0
     words = {text.lower() for text in texts} - {"", *MISSING}
-    return bool(words) and all(len(word) > 1 and word not in _ANSWERS and word[0].isalpha() for word in words)
+    return bool(words) and all(len(word) > 1 and word not in ANSWERS and word[0].isalpha() for word in words)
 
 
 def read_matrix(sheet: Sheet, label: str | None, key: str) -> tuple[list[str], list[int]]:
     """The names of the rows of a species × sites matrix, and the positions of its site columns."""
     column = sheet.row_labels(label, key)
     names = sheet.unique_names(column, "species")
-    is_total = np.array([name_key(name) in ("total", "totals", "sum") for name in names])
+    is_total = np.array([name_key(name) in _TOTALS for name in names])
     sheet.refuse(is_total, [column], "{} is not a species; remove the row")
     sites = [index for index in range(len(sheet.header)) if index != column and not _is_annotation(sheet, index)]
     titles = [name_key(sheet.header[index]) for index in sites]
     for index, title, repeated in zip(sites, titles, pd.Index(titles).duplicated(), strict=True):
-        if repeated or title in ("", "total", "totals", "sum"):
+        if repeated or title in ("", *_TOTALS):
             problem = "repeats a site's name; the first row must name the sites" if repeated else "is not a site"
             raise InputError(f"{sheet.path}: column {index + 1}, {sheet.header[index]!r}, {problem}")
     if not sites:

@@ -1,0 +1,117 @@
+"""Models written as PyMC users write them."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from conftest import replicator
+from pymc.distributions.transforms import ordered
+from scipy import stats
+
+import harness
+from harness.loading import refer
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def own(model, **settings):
+    return replicator(**{"model.function": refer(model, "model.function")}, **settings)
+
+
+def custom(scale=1.0, **methods):
+    with pm.Model() as model:
+        pm.CustomDist(
+            "y", pm.Normal("mu"), logp=lambda y, mu: -0.5 * ((y - mu) / scale) ** 2, observed=[0.0] * 4, **methods
+        )
+    return model
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [
+        {"random": lambda mu, rng, size: rng.normal(mu, 1, size)},
+        {"dist": lambda mu, size: pm.Normal.dist(mu, size=size)},
+    ],
+    ids=["random", "dist"],
+)
+def test_a_hand_written_logp_is_tested(methods):
+    results = [harness.sbc(custom(scale, **methods), replicates=200, level=0.001, engine="auto") for scale in (1, 0.4)]
+    assert [(one.calibrated, one.cells["n"][0]) for one in results] == [(True, 200), (False, 200)]
+
+
+def test_a_logp_alone_is_fitted_without_a_predictive_check():
+    fit = harness.fit(model=custom(), engine="auto")
+    assert fit.check.empty and "cannot simulate" in fit.findings[-1].text
+
+
+def test_a_model_with_common_idioms_is_calibrated():
+    with pm.Model() as model:
+        y = pm.Data("measured", np.array([[0.0, 1.0]] * 3))
+        cuts = pm.Normal("cuts", [-1, 1], 2, transform=ordered, initval=np.array([-1.0, 1.0]))
+        sd = pm.HalfNormal("sd", initval=1.0)
+        pm.Deterministic("residual", (y - cuts).mean())
+        pm.Deterministic("log_likelihood", -sd)
+        pm.Deterministic("one", (sd / 3) * 3 / sd)
+        pm.Normal("y", cuts, 1 + sd, observed=y)
+    results = harness.sbc(model, replicates=300, level=0.001)
+    rows = results.summary.set_index("quantity")
+    assert results.calibrated and (rows["n"] == 300).all() and model.rvs_to_initial_values[sd] == 1
+    assert rows["rank_p"].isna().to_dict() == {name: name == "one" for name in rows.index}
+    assert {"residual", "log_likelihood", "model.log_likelihood"} < set(rows.index)
+
+
+def test_ordered_elements_of_one_prior_are_drawn_as_order_statistics():
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.Normal("cuts", np.zeros(12), transform=ordered, initval=np.arange(12.0)), observed=np.zeros(12)
+        )
+    draws = own(model).family.draw_prior(500, np.random.default_rng(0))["cuts"]
+    assert stats.kstest(stats.norm.cdf(draws[:, 2]), stats.beta(3, 10).cdf).pvalue > 0.001
+
+
+def regression():
+    with pm.Model(coords={"predictor": ["rain", "heat"]}) as model:
+        beta, extra = pm.Normal("beta", 0, 0.5, dims="predictor"), pm.HalfNormal("extra")
+        pm.Normal("y", beta, 1 + extra, observed=np.zeros((4, 2)))
+    return model
+
+
+def test_fixed_truths_are_judged_by_element_and_by_their_range():
+    rows = harness.run(model=regression, truth={"beta": [1, -1], "extra": 0}, replicates=50, engine="auto").summary
+    rows = rows.set_index("quantity")
+    assert rows["bias"]["beta[0]"] < -0.3 and rows["bias"]["beta[1]"] > 0.3 and rows["elements"]["beta"] == 2
+    assert rows.loc["extra", ["power", "coverage_89"]].isna().all() and rows["power"].notna().sum() == 3
+
+
+def test_a_fit_names_elements_by_their_coords():
+    assert harness.fit(model=regression, engine="auto").table["quantity"][:2].tolist() == ["beta[rain]", "beta[heat]"]
+
+
+@pytest.mark.parametrize(
+    ("name", "inside", "boundary", "outside"),
+    [("sd", 2, 0, -1), ("shares", [0.2, 0.3, 0.5], [0, 0.5, 0.5], 0.2), ("effects", [1, 0, -1], None, 0.5)],
+)
+def test_truths_are_placed_in_their_range(name, inside, boundary, outside):
+    with pm.Model() as model:
+        mean = pm.Dirichlet("shares", np.ones(3)) + pm.ZeroSumNormal("effects", shape=3)
+        pm.Normal("y", mean, pm.HalfNormal("sd"), observed=np.zeros(3))
+    assert own(model, truth={name: inside}).family.on_boundary({}) == set()
+    assert own(model).family.unsigned == {"sd", "shares"}
+    if boundary is not None:
+        assert own(model, truth={name: boundary}).family.on_boundary({}) == {name}
+    with pytest.raises(harness.InputError, match=f"truth.{name}"):
+        own(model, truth={name: outside})
+
+
+def test_a_fixed_truth_reaches_the_data_past_a_pilots_draws():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("theta", 0, pm.HalfNormal("tau"), shape=400), 0.01, observed=np.zeros(400))
+    family = own(model, truth={"tau": 10}).family
+    dataset, _ = family.simulate({"theta": np.zeros(400), "tau": 10}, np.random.default_rng(0))
+    assert dataset["y"].std() == pytest.approx(10, abs=3.5 * 10 / np.sqrt(800))
+
+
+@pytest.mark.parametrize(("values", "named"), [([0.0], r"shape \(1,\)"), ([[0.0]] * 4, "shape"), ([np.nan] * 4, "NaN")])
+def test_a_simulators_mistake_is_named(values, named):
+    simulator = refer(lambda truth, rng: {"y": values}, "model.simulator")
+    with pytest.raises(ValueError, match=named):
+        own(custom(), **{"model.simulator": simulator}).simulate(0)
