@@ -5,12 +5,25 @@ from functools import cached_property
 
 import numpy as np
 import pymc as pm
+from scipy.stats import nchypergeom_fisher
 
 from harness.engines.auto import Auto
 from harness.occupancy.family import Occupancy
 from harness.protocols import Arrays, Posterior, Values
 from harness.schema import EngineSettings
 from harness.syntopy.family import Syntopy
+
+
+class ReseededScipy(Syntopy):
+    """A subtler form of docs/examples/reseeded.py: SciPy's sampler does not map one uniform draw to one quantile."""
+
+    def draw_tables(self, margins: np.ndarray, log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        seed = rng.integers(2**32)
+        shared = [
+            nchypergeom_fisher.rvs(n, m1, m2, odds, random_state=np.random.default_rng(seed)) if m1 and m2 else 0
+            for (m1, m2, n), odds in zip(margins, np.exp(log_odds), strict=True)
+        ]
+        return np.column_stack([shared, margins])
 
 
 class OddsForLogOdds(Syntopy):

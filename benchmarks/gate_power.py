@@ -1,4 +1,4 @@
-"""How often the shipped gate catches each planted fault:  python benchmarks/gate_power.py [SEEDS]"""
+"""How often the shipped gate catches each planted fault:  python benchmarks/gate_power.py [SEEDS] [WORD]"""
 
 import sys
 import tempfile
@@ -12,6 +12,7 @@ from harness.gate.verdict import Verdict
 HERE = Path(__file__).parent
 FAULTS = {
     "reseeded for each pair": ("route_small", "model.family", "../docs/examples/reseeded.py:Reseeded"),
+    "reseeded, with SciPy's sampler": ("route_recovery", "model.family", "faults.py:ReseededScipy"),
     "odds for log odds": ("route_small", "model.family", "faults.py:OddsForLogOdds"),
     "m2 for N - m1": ("route_small", "model.family", "faults.py:M2ForTheRest"),
     "prior sd 1 for 3": ("route_small", "model.family", "faults.py:TightPrior"),
@@ -33,9 +34,12 @@ def gate_with(fault: str, seed: int) -> Verdict:
         return carry_out(plan_gate(settings), report=False)
 
 
-def main(seeds: int) -> None:
+def main(seeds: int, word: str) -> None:
+    """Runs the faults whose names hold `word`."""
     print("| fault | cell | caught | most often by |\n|---|---|---|---|")
     for fault, (check, _, _) in FAULTS.items():
+        if word not in fault:
+            continue
         verdicts = [gate_with(fault, seed) for seed in range(seeds)]
         worst = Counter(verdict.table["quantity"][0] for verdict in verdicts if not verdict.passed)
         print(
@@ -44,4 +48,4 @@ def main(seeds: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20, "".join(sys.argv[2:3]))
