@@ -8,13 +8,14 @@ import sysconfig
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from harness.errors import InputError
 
 _LIBRARY_FOLDERS = (f"{sysconfig.get_path('stdlib')}{os.sep}", f"{Path(__file__).parent}{os.sep}")
 _handed: dict[str, Any] = {}
+_passing: dict[str, dict[str, ModuleType]] = {}
 
 
 def refer(value: Any, key: str) -> str:
@@ -28,6 +29,15 @@ def names_file(reference: str) -> bool:
     return reference.rpartition(":")[0].endswith(".py")
 
 
+def _file_named(reference: str) -> Path:
+    return Path(reference.rpartition(":")[0]).resolve()
+
+
+def module_named(reference: str) -> str | None:
+    """The module of a `package.module:name`."""
+    return None if reference in _handed or names_file(reference) else reference.rpartition(":")[0]
+
+
 def locate(reference: str, key: str) -> Any:
     """The object at `package.module:name` or `path/file.py:name`; `key` is for messages."""
     if reference in _handed:
@@ -36,7 +46,7 @@ def locate(reference: str, key: str) -> Any:
     if not source:
         raise InputError(f"{key}: write {reference!r} as file.py:name or package.module:name")
     try:
-        module = _run_file(Path(source).resolve()) if names_file(reference) else importlib.import_module(source)
+        module = _run_file(_file_named(reference)) if names_file(reference) else importlib.import_module(source)
     except Exception as error:
         raise InputError(f"{key}: cannot load {source}: {type(error).__name__}: {error}") from error
     if not hasattr(module, name):
@@ -45,42 +55,48 @@ def locate(reference: str, key: str) -> Any:
 
 
 @contextlib.contextmanager
-def passing_imports() -> Iterator[None]:
-    """Keep the user's modules imported meanwhile out of sys.modules: they are pickled whole, and never go stale."""
-    before = set(sys.modules)
+def passing_imports(*references: str) -> Iterator[None]:
+    """Import as a script beside the first file named would, and then take the user's modules out of sys.modules.
+
+    So they are pickled whole and never go stale. Files in one folder share them, until `forget_files`.
+    """
+    folders = [str(_file_named(reference).parent) for reference in references if names_file(reference)][:1]
+    kept, before = _passing.setdefault("".join(folders), {}), set(sys.modules)
+    sys.modules.update({name: module for name, module in kept.items() if name.partition(".")[0] not in before})
+    sys.path[:0] = folders
     try:
         yield
     finally:
         fresh = [name for name in sys.modules if name.partition(".")[0] not in before]
-        for name in [name for name in fresh if is_users_module(sys.modules[name])]:
-            del sys.modules[name]
+        kept |= {name: sys.modules.pop(name) for name in [n for n in fresh if is_users_module(sys.modules[n])]}
+        for folder in folders:
+            sys.path.remove(folder)
+            if folder not in sys.path:
+                sys.path.append(folder)  # for what its functions import when called
 
 
 @cache
 def _run_file(path: Path) -> ModuleType:
     module = ModuleType(f"{path.stem}_file")
-    module.__file__, folder = str(path), str(path.parent)
+    module.__file__ = str(path)
     importlib.invalidate_caches()
-    sys.path.insert(0, folder)  # its own helpers come first, as for a script
     sys.modules[module.__name__] = module  # dataclasses look their module up while it runs
     try:
-        with passing_imports():
+        with passing_imports(f"{path}:"):
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
     finally:
         del sys.modules[module.__name__]
-        sys.path.remove(folder)
-    if folder not in sys.path:
-        sys.path.append(folder)  # for what its functions import when called
     return module
 
 
 def forget_files() -> None:
     """Run each file again when it is next named, since it, its helpers or its data may have changed."""
     _run_file.cache_clear()
+    _passing.clear()
 
 
 def is_users_file(file: str | None) -> bool:
-    if not file or file in ("built-in", "frozen") or file.startswith(("<frozen", *_LIBRARY_FOLDERS)):
+    if not file or file in ("built-in", "frozen") or f"{file}{os.sep}".startswith(("<frozen", *_LIBRARY_FOLDERS)):
         return False
     return "site-packages" not in file and "dist-packages" not in file
 
@@ -92,3 +108,14 @@ def is_users_module(module: Any) -> bool:
     if about.get("__file__") is None:  # a notebook, or a folder without __init__.py
         return module.__name__ == "__main__" or any(map(is_users_file, about.get("__path__", ())))
     return is_users_file(about["__file__"])
+
+
+def is_installed(value: type | FunctionType) -> bool:
+    """Whether a class or function is a library's, and found there by its name."""
+    module = sys.modules.get(value.__module__)
+    if module is None or is_users_module(module):
+        return False
+    found: Any = module
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value or (isinstance(value, type) and value.__module__ == "builtins")

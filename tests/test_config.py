@@ -107,6 +107,13 @@ def test_an_axis_without_effect_is_not_swept():
     assert len({point.cell.design.num_pairs for point in points}) == len(points)
 
 
+def test_the_later_axis_wins_and_a_named_one_may_share_a_sections_name():
+    Path("mine.yaml").write_text(
+        "grid:\n  design.num_pairs: [5]\n  data: {usual: {seed: 1}, rich: {design.num_pairs: 50, seed: 1}}\n  seed: [2]"
+    )
+    assert [(point.cell.design.num_pairs, point.cell.seed) for point in cells("study=mine")] == [(5, 2), (50, 2)]
+
+
 def test_a_section_given_twice_in_python_keeps_both_parts():
     table = harness.estimate(None, *toy(), "seed=1,2", {"design": {"num_pairs": 3}}, grid={"truth.beta_0": [0, 1]})
     assert len(table) == 4

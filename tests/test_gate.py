@@ -71,7 +71,7 @@ def test_no_key_of_a_check_is_ignored(extra):
     checks = {"first": {"n_jobs": 1}, "second": extra, "last": {}}
     Path("gate.yaml").write_text(yaml.safe_dump({"checks": checks}))
     with pytest.raises(harness.InputError, match=list(extra)[-1]):
-        plan_gate({})
+        plan_gate({"seed": 3, "output": "elsewhere"})
     Path("gate.yaml").write_text(yaml.safe_dump({"checks": checks | {"second": {}}}))
     assert plan_gate({}).study.run.n_jobs == 1
 

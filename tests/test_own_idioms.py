@@ -2,9 +2,12 @@
 
 import numpy as np
 import pymc as pm
+import pymc.dims as pmd
+import pytensor.tensor as pt
 import pytest
 from conftest import replicator
-from pymc.distributions.transforms import ordered
+from pymc.distributions.transforms import Interval, ordered
+from pytensor.compile.ops import wrap_py
 from scipy import stats
 
 import harness
@@ -115,3 +118,55 @@ def test_a_simulators_mistake_is_named(values, named):
     simulator = refer(lambda truth, rng: {"y": values}, "model.simulator")
     with pytest.raises(ValueError, match=named):
         own(custom(), **{"model.simulator": simulator}).simulate(0)
+
+
+def named_dimensions():
+    with pm.Model(coords={"site": ["a", "b", "c"], "visit": range(4)}) as model:
+        shares = pmd.Dirichlet("shares", pmd.as_xtensor(np.ones(3), dims=("site",)), core_dims="site")
+        effects = pmd.ZeroSumNormal("effects", core_dims="site")
+        noise = pmd.HalfNormal("noise", dims=("visit",)) + pmd.Uniform("floor", 1, 2)
+        mean = pmd.Deterministic("mean", shares + effects)
+        pmd.Normal("y", mean, noise, observed=pmd.as_xtensor(np.zeros((3, 4)), dims=("site", "visit")))
+    return model
+
+
+def test_a_model_with_named_dimensions_is_calibrated_and_takes_truths():
+    results = harness.sbc(named_dimensions, replicates=200, level=0.001)
+    assert results.calibrated and results.cells["n"][0] == 200
+    one = own(named_dimensions, truth={"noise": 0, "effects": [1, 0, -1]})
+    assert one.family.on_boundary({}) == {"noise"} and one.family.unsigned == {"shares", "noise", "floor"}
+    assert one.family.labels(one.simulate(0).dataset)["mean"] == ["a", "b", "c"]
+    with pytest.raises(harness.InputError, match=r"truth\.floor"):
+        own(named_dimensions, truth={"floor": 3})
+
+
+def test_an_interval_narrower_than_its_prior_bounds_the_truths():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Uniform("mu", -2, 2, default_transform=Interval(0, 2), initval=1), observed=0)
+    draws = own(model).family.draw_prior(500, np.random.default_rng(0))["mu"]
+    assert stats.kstest(draws, stats.uniform(0, 2).cdf).pvalue > 0.001
+
+
+@pytest.mark.parametrize("impossible", [{"count": 2.5}, {"count": -1}, {"present": 2}])
+def test_a_discrete_truth_must_be_possible(impossible):
+    with pm.Model() as model:
+        pm.Normal("y", pm.Poisson("count", pm.Exponential("rate", 1)) + pm.Bernoulli("present", 0.5), observed=0)
+    assert own(model, truth={"count": 40, "present": 1}).simulate(0).truth["count"] == 40
+    with pytest.raises(harness.InputError, match="outside"):
+        own(model, truth=impossible)
+
+
+def test_a_simulator_of_another_size_gives_no_predictive_check():
+    with pm.Model() as model:
+        data = pm.Data("measured", np.array([-1.0, 0.0, 1.0]))
+        pm.Normal("y", pm.Normal("mu"), observed=data, shape=data.shape)
+    fit = harness.fit(model=model, simulator=lambda truth, rng: {"y": rng.normal(truth["mu"], 1, 500)}, engine="auto")
+    assert fit.check.empty
+
+
+def test_a_model_without_a_gradient_is_fitted():
+    double = wrap_py([pt.dscalar], [pt.dscalar], infer_shape=lambda *_: [()])(lambda x: np.asarray(2 * x))
+    with pm.Model() as model:
+        pm.Normal("y", double(pm.Normal("mu")), observed=np.ones(4))
+    row = harness.fit(model=model).table.iloc[0]
+    assert row["mean"] == pytest.approx(8 / 17, abs=3.5 * np.sqrt(1 / 17 / row["ess"]))

@@ -78,8 +78,8 @@ def combinations(axes: Axes, overrides: Settings) -> Iterator[tuple[dict[str, An
     for combination in itertools.product(*axes.values()):
         steps = dict(zip(axes, combination, strict=True))
         cases = [steps[name].settings for name in named]
+        setter = {key: name for name, step in steps.items() for key in step.settings}  # the later axis wins
+        last = {key: steps[name].settings[key] for key, name in setter.items() if name not in named} | overrides
         # A new distribution drops the old one's parameters, so it must come before any that the grid sets.
-        last = {key: value for name in axes if name not in named for key, value in steps[name].settings.items()}
-        last |= overrides
         first = {key: value for layer in (*cases, last) for key, value in layer.items() if key.endswith(".dist")}
         yield {name: step.label for name, step in steps.items()}, [first, *cases, last]

@@ -11,7 +11,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from harness.config.files import GROUPS, defaults, find_study, read_yaml, suggest
-from harness.config.grid import Axes, combinations, override_axes, read_axes
+from harness.config.grid import Axes, combinations, is_named, override_axes, read_axes
 from harness.config.overrides import Settings, assign, flatten, show, within
 from harness.errors import InputError
 from harness.loading import forget_files, locate
@@ -172,10 +172,12 @@ def compose_study(settings: Mapping[str, Any], base: Mapping[str, Any] | None = 
     points, run = _points(layers, axes, remaining)
     cells = [point.cell for point in points]
     # An override may make a key of `base` idle, and that is no mistake in `base`.
-    for key in (*overrides, *sweeps, *(() if overrides else (*below, *below_sweeps))):
+    reshaped = {key.partition(".")[0] for key in overrides} - {"seed", "replicates", *RunSettings.model_fields}
+    for key in (*overrides, *sweeps, *(() if reshaped else (*below, *below_sweeps))):
         if reason := _why_idle(key, cells):
             raise InputError(f"{key}: has no effect, because {reason}")
-    if idle := {axis: reason for axis in axes if (reason := _why_idle(axis, cells))}:
+    keyed = [axis for axis, steps in axes.items() if not is_named(axis, steps)]
+    if idle := {axis: reason for axis in keyed if (reason := _why_idle(axis, cells))}:
         for axis, reason in idle.items():
             logging.getLogger("harness").info("%s is not swept, because %s", axis, reason)
         axes = {name: steps for name, steps in axes.items() if name not in idle}

@@ -1,33 +1,36 @@
 """NUTS through nutpie, compiled once."""
 
+import contextlib
+
 import numpy as np
 import pyarrow as pa
 import pymc as pm
+from pytensor.gradient import NullTypeGradError
 
-from harness.engines.chains import ChainEngine, Run
-from harness.engines.plain_pymc import sample_with_pymc
+from harness.engines.chains import Run
+from harness.engines.plain_pymc import PlainPymc
 from harness.protocols import Arrays, Compiling
 
 
-class Nuts(ChainEngine):
-    name = "nuts"
+class Nuts(PlainPymc):
+    """Falls back on `pm.sample` for what NUTS cannot move: a discrete parameter, or one without a gradient."""
 
     def __init__(self, model: pm.Model, compiling: Compiling) -> None:
         super().__init__(model, compiling)
         self._compiled = None
         if model.discrete_value_vars:
-            self.name = "pymc"  # NUTS cannot move a discrete parameter
             return
-        with compiling("nuts"):
+        with compiling("nuts"), contextlib.suppress(NotImplementedError, NullTypeGradError):
             import nutpie  # a second or two that importance sampling need not pay
 
             self._sample = nutpie.sample
-            self._compiled = nutpie.compile_pymc_model(model)
-            self._compiled.initial_point_func(0)
+            compiled = nutpie.compile_pymc_model(model)
+            compiled.initial_point_func(0)
+            self._compiled, self.name = compiled, "nuts"
 
     def run(self, data: Arrays, run: Run) -> tuple[Arrays, int]:
         if self._compiled is None:
-            return sample_with_pymc(self.model, run)
+            return super().run(data, run)
         used = {variable.name for variable in self._compiled.shared_var_keys}
         sampler = self._sample(
             self._compiled.with_data(**{name: value for name, value in data.items() if name in used}),

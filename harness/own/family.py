@@ -40,7 +40,7 @@ class Own(Family[OwnCell]):
         self._on_boundary = {name for name in fixed if support.place(model, model[name], fixed[name]) == "boundary"}
         # A pilot's draws of these would stop a fixed truth above them from reaching the data.
         self._moved = support.descendants(model, fixed)
-        restricted = support.restricted(model)
+        restricted = [variable for variable in model.free_RVs if support.is_restricted(model, variable)]
         self._sorted = [variable.name for variable in restricted if support.can_sort(model, variable)]
         self._checked = [variable.name for variable in restricted if variable.name not in self._sorted]
 
@@ -181,5 +181,7 @@ class Own(Family[OwnCell]):
         return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
     def discrepancies(self, dataset: Arrays, parameters: Values) -> dict[str, float]:
+        if any(dataset[name].shape != self.real[name].shape for name in self._observed):
+            raise NotImplementedError("the simulator's datasets are not of the real one's size")
         statistics = (np.mean, np.std, np.min, np.max)
         return {f"{name}_{f.__name__}": float(f(dataset[name])) for name in self._observed for f in statistics}

@@ -1,5 +1,6 @@
 """Build a user's model once, and package it for workers that may not have the user's files."""
 
+import contextlib
 import inspect
 from typing import Any
 
@@ -9,11 +10,11 @@ import pytensor
 from pytensor.graph.traversal import ancestors
 
 from harness.errors import InputError
-from harness.loading import locate
-from harness.own.fingerprint import model_classes, model_digest
+from harness.loading import locate, names_file, passing_imports
 from harness.own.schema import OwnCell
-from harness.own.support import place
-from harness.user_code import code_digest, pack, source_of
+from harness.own.support import like, place
+from harness.user_code import ship
+from harness.user_code.graphs import graph_code, model_digest
 
 
 def observed_name(variable: str) -> str:
@@ -90,7 +91,8 @@ def _swappable(model: pm.Model) -> tuple[pm.Model, dict[str, np.ndarray], dict[s
         holder = pytensor.shared(dataset[variable.name], observed_name(variable.name))
         model.register_data_var(holder)  # pm.Data would narrow integers to 32 bits
         del model.values_to_rvs[value]
-        model.rvs_to_values[variable], model.values_to_rvs[holder] = holder, variable
+        held = like(variable, holder)
+        model.rvs_to_values[variable], model.values_to_rvs[held] = held, variable
     return model, dataset, sources
 
 
@@ -98,19 +100,22 @@ def load_model(cell: OwnCell) -> dict[str, Any]:
     references = cell.model.model_dump(include={"function", "simulator", "quantities", "keep"})
     found = {role: name and locate(name, f"model.{role}") for role, name in references.items()}
     function = found.pop("function")
-    model = _build(cell, function, found["simulator"])
+    with passing_imports(cell.model.function) if names_file(cell.model.function) else contextlib.nullcontext():
+        model = _build(cell, function, found["simulator"])
     if not model.free_RVs or not (model.observed_RVs or model.potentials):
         raise InputError("model.function: the model needs a free variable, and an observed one or a Potential")
     _check_truth(cell, model)
     model, dataset, sources = _swappable(model)
-    classes, files = model_classes(model), [source_of(name) for name in references.values() if name]
+    code = [function, *found.values(), *graph_code(model)]
+    shipment = ship((model, found), list(filter(None, references.values())), code, whole=True)
     inputs = {
         "dataset": dataset,
         "description": ", ".join(f"{v.name} {dataset[v.name].shape}" for v in model.observed_RVs) or "a Potential",
-        "code": code_digest([function, *found.values(), classes, files]),
+        "code": shipment.code,
         "digest": model_digest(model),
         "sources": sources,
-        "package": pack((model, found), classes),
+        "package": shipment.package,
+        "imports": shipment.imports,
     }
     if model.potentials and not found["simulator"]:
         inputs["cannot_simulate"] = (

@@ -8,6 +8,21 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered, _default_transform
 from pytensor.graph.traversal import ancestors
+from pytensor.xtensor import as_xtensor
+from pytensor.xtensor.type import XTensorVariable
+
+
+def like(variable: Any, value: Any) -> Any:
+    """The value as a graph, with named dimensions if the variable is one of `pymc.dims`."""
+    return as_xtensor(value, dims=variable.dims) if isinstance(variable, XTensorVariable) else pt.as_tensor(value)
+
+
+def _unnamed(graph: Any, variable: Any) -> Any:
+    return graph.transpose(*variable.dims).values if isinstance(graph, XTensorVariable) else graph
+
+
+def _has_parents(model: pm.Model, graph: Any) -> bool:
+    return not set(model.free_RVs).isdisjoint(ancestors([graph]))
 
 
 def _through(model: pm.Model, variable: Any, direction: str, value: Any) -> np.ndarray | None:
@@ -15,20 +30,32 @@ def _through(model: pm.Model, variable: Any, direction: str, value: Any) -> np.n
     transform = model.rvs_to_transforms[variable]
     if transform is None:
         return None
-    result = getattr(transform, direction)(pt.as_tensor(value), *variable.owner.inputs)
-    if set(model.free_RVs).intersection(ancestors([result])):
+    result = getattr(transform, direction)(like(variable, value), *variable.owner.inputs)
+    if _has_parents(model, result):
         return None
     with np.errstate(all="ignore"):
-        return result.eval(mode="FAST_COMPILE")
+        return _unnamed(result, variable).eval(mode="FAST_COMPILE")
 
 
 def shape_of(variable: Any) -> tuple[int, ...]:
-    return tuple(variable.shape.eval(mode="FAST_COMPILE"))
+    return tuple(_unnamed(variable, variable).shape.eval(mode="FAST_COMPILE"))
+
+
+def _can_count(model: pm.Model, variable: Any, value: np.ndarray) -> bool:
+    """Whether a discrete variable can take a value. An upper limit that is itself a parameter is not judged."""
+    if not np.isfinite(value).all() or (value % 1).any():
+        return False
+    logp = pm.logp(variable, like(variable, value.astype(variable.dtype)), warn_rvs=False)
+    if value.min(initial=0) >= 0 and any(_has_parents(model, parameter) for parameter in variable.owner.inputs):
+        return True
+    return not np.isneginf(pm.draw(logp, random_seed=0, mode="FAST_COMPILE")).any()
 
 
 def place(model: pm.Model, variable: Any, value: Any) -> str:
     """Whether a value is `inside` the variable's range, on its `boundary`, or `outside`."""
     value = np.broadcast_to(np.asarray(value, dtype=float), shape_of(variable))
+    if np.dtype(variable.dtype).kind in "iub":
+        return "inside" if _can_count(model, variable, value) else "outside"
     free = _through(model, variable, "forward", value)
     if free is None:
         return "inside"
@@ -59,20 +86,21 @@ def descendants(model: pm.Model, names: Collection[str]) -> set[str]:
     return found.difference(names)
 
 
-def restricted(model: pm.Model) -> list[Any]:
-    """The variables whose transform is not their distribution's own. The fit obeys it; a forward draw does not."""
-    return [
-        variable
-        for variable in model.free_RVs
-        if (transform := model.rvs_to_transforms[variable]) is not None
-        and type(transform) is not type(_default_transform(variable.owner.op, variable))
-    ]
+def is_restricted(model: pm.Model, variable: Any) -> bool:
+    """Whether the variable's transform may narrow its distribution. The fit obeys it; a forward draw does not."""
+    transform = model.rvs_to_transforms[variable]
+    if transform is None or transform.name == "interval":  # its ends need not be the distribution's
+        return transform is not None
+    if isinstance(variable, XTensorVariable):  # these register no default to compare with
+        return transform.name not in ("simplex", "zerosum")
+    return type(transform) is not type(_default_transform(variable.owner.op, variable))
 
 
 def obeys(model: pm.Model, variable: Any) -> Any:
     """A graph of whether the variable's value is one that its transform allows."""
     transform, inputs = model.rvs_to_transforms[variable], variable.owner.inputs
-    return pt.isclose(transform.backward(transform.forward(variable, *inputs), *inputs), variable).all()
+    returned = transform.backward(transform.forward(variable, *inputs), *inputs)
+    return pt.isclose(_unnamed(returned, variable), _unnamed(variable, variable)).all()
 
 
 def can_sort(model: pm.Model, variable: Any) -> bool:
@@ -88,6 +116,4 @@ def can_sort(model: pm.Model, variable: Any) -> bool:
 
 
 def _is_level(model: pm.Model, parameter: Any) -> bool:
-    if set(model.free_RVs).intersection(ancestors([parameter])):
-        return False
-    return not np.ptp(parameter.eval(mode="FAST_COMPILE"), axis=-1).any()
+    return not _has_parents(model, parameter) and not np.ptp(parameter.eval(mode="FAST_COMPILE"), axis=-1).any()

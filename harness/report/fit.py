@@ -81,7 +81,7 @@ def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, r
     found += [Finding("bad", f"{line[0].upper()}{line[1:]}.") for line in advice]
     found += [misfit(row, "the data") for row in check.to_dict("records") if row["misfit"]]
     if read and check.empty:
-        found.append(Finding("note", "The model cannot simulate data, so there is no predictive check."))
+        found.append(Finding("note", "The model cannot simulate data of this shape, so there is no predictive check."))
     if len(check) and not check["misfit"].any():
         found.append(
             Finding("good", f"Data simulated from the fit resemble the real data in all {len(check)} statistics.")

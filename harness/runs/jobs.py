@@ -16,7 +16,7 @@ from harness.errors import InputError
 from harness.loading import locate, names_file
 from harness.runs.store import versions
 from harness.schema import Cell
-from harness.user_code import code_digest, dumps, source_of
+from harness.user_code import Imports, Shipment, ship
 
 _PACKAGE = Path(__file__).parents[1]
 _NO_PART_IN_RESULTS = ("report", "gate", "config", "cli.py", "api.py", "planning.py", "fitting.py", "__main__.py")
@@ -59,6 +59,10 @@ class Job:
     def id(self) -> str:
         return short_hash(self.identity)
 
+    @property
+    def imports(self) -> Imports:
+        return self.inputs.get("imports", [])
+
     def plugin(self, role: str) -> Any:
         """The class of the `family` or of the `sampler`."""
         if role in self.inputs:
@@ -72,7 +76,7 @@ def _plugins(cell: Cell) -> dict[str, tuple[str, str]]:
 
 def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
     """Read every cell's data and code, so that bad input is refused before any fit."""
-    jobs, loaded = [], {}
+    jobs, loaded, shipped = [], {}, dict[str, Shipment]()
     for point in points:
         cell = point.cell
         key = short_hash(
@@ -87,11 +91,12 @@ def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
         for role, (reference, name) in _plugins(cell).items():
             if reference.startswith("harness."):
                 continue
-            plugin = locate(reference, name)
-            if (key := f"{role} {reference}") not in loaded:
-                loaded[key] = {"package": dumps(plugin), "code": code_digest([plugin])}
-            inputs[role] = loaded[key]["package"]
-            code += [loaded[key]["code"], *source_of(reference)]
+            if reference not in shipped:
+                plugin = locate(reference, name)
+                shipped[reference] = ship(plugin, [reference], [plugin], whole=False)
+            inputs[role] = shipped[reference].package
+            inputs["imports"] = inputs.get("imports", []) + shipped[reference].imports
+            code.append(shipped[reference].code)
         identity = portable(cell.model_dump(exclude={"replicates": True, "engine": {"timeout"}}))
         identity["harness code"], identity["libraries"] = package_digest(), _libraries()
         if any(code):

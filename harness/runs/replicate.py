@@ -18,6 +18,7 @@ from harness.runs.records import Record
 from harness.schema import EngineSettings
 from harness.stats import scores
 from harness.stats.scores import COLUMN, RANK_DRAWS, thinned
+from harness.user_code.sources import search_first
 
 MAX_DATASETS = 100_000
 SIMULATE, FIT, DERIVE, PILOT, CHECK = range(5)
@@ -49,6 +50,7 @@ class Replicator:
 
     def __init__(self, job: Job, pause_clock: Any = contextlib.nullcontext) -> None:
         self.job, self.cell = job, job.cell
+        search_first(job.imports)
         self.family: Family[Any] = job.plugin("family")(job.cell, job.inputs)
         self._sampler, self._pause_clock = job.plugin("sampler"), pause_clock
 

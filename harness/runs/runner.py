@@ -61,9 +61,8 @@ def _tasks(works: list[Work], workers: int) -> Iterator[Any]:
     for work in works:
         package = cloudpickle.dumps(work.job) if work.pending else b""
         while work.pending and not work.given_up:
-            yield joblib.delayed(run_chunk)(
-                work.job.id, package, work.next_chunk(workers), work.job.cell.engine.timeout
-            )
+            job, replicates = work.job, work.next_chunk(workers)
+            yield joblib.delayed(run_chunk)(job.id, package, job.imports, replicates, job.cell.engine.timeout)
 
 
 def _seconds_left(works: list[Work], totals: dict[str, int], workers: int) -> float:

@@ -18,6 +18,7 @@ from joblib.externals.loky.backend import get_context
 
 from harness.runs.jobs import package_digest
 from harness.runs.records import TRANSIENT, Record
+from harness.user_code import Imports
 
 _ATTEMPTS = 2
 _COMPILE_SECONDS = 3600
@@ -89,6 +90,7 @@ class Sandbox:
         theirs.close()
         self._job_id, self._pauses = "", 1  # the clock starts once the child has its imports
         self.usable = True
+        self.imports: Imports = []
 
     def run(self, job_id: str, package: bytes, replicates: list[int], timeout: float) -> Iterator[Record]:
         """Records in order. If the child is lost, the last one says how and the rest are not run."""
@@ -140,10 +142,14 @@ class Pool:
         self._idle += fresh
 
     @contextlib.contextmanager
-    def borrow(self) -> Iterator[Sandbox]:
+    def borrow(self, imports: Imports) -> Iterator[Sandbox]:
         with self._lock:
+            if imports and self._idle and self._idle[-1].imports not in ([], imports):
+                self._idle.pop().close()  # it may hold other versions of these modules
+                self._add(1)
             self._add(not self._idle)
             sandbox = self._idle.pop()
+        sandbox.imports = imports or sandbox.imports
         yield sandbox
         with self._lock:
             self._idle += [sandbox] * sandbox.usable
@@ -159,12 +165,14 @@ class Pool:
 pool = Pool()
 
 
-def run_chunk(job_id: str, package: bytes, replicates: list[int], timeout: float) -> tuple[str, list[Record]]:
+def run_chunk(
+    job_id: str, package: bytes, imports: Imports, replicates: list[int], timeout: float
+) -> tuple[str, list[Record]]:
     """The task that joblib distributes. A kill or a timeout is retried, with the same seed."""
     records, closings = dict[int, Record](), pool.closings
     attempts = dict.fromkeys(replicates, 0)
     while attempts and closings == pool.closings:
-        with pool.borrow() as sandbox:
+        with pool.borrow(imports) as sandbox:
             for record in sandbox.run(job_id, package, list(attempts), timeout):
                 attempts[record.replicate] += 1
                 if record.status not in TRANSIENT or attempts[record.replicate] == _ATTEMPTS:

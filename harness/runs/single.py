@@ -83,7 +83,7 @@ def predictive_check(job: Job, draws: Arrays) -> pd.DataFrame:
         observed.append(family.discrepancies(family.real, parameters))
         try:
             replicated.append(family.discrepancies(family.simulate(parameters, rng)[0], parameters))
-        except NotImplementedError:  # a distribution with a logp alone
+        except NotImplementedError:  # a distribution with a logp alone, or a simulator of another design
             return pd.DataFrame()
     real, simulated = pd.DataFrame(observed), pd.DataFrame(replicated)
     above, below = (simulated >= real).mean(), (simulated <= real).mean()

@@ -1,0 +1,62 @@
+"""What a PyTensor graph consists of, so that a change to it is noticed."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import joblib
+import numpy as np
+import pymc as pm
+import pytensor
+from pytensor.compile import Function, SharedVariable
+from pytensor.graph import Constant, Op, Variable
+from pytensor.graph.traversal import ancestors
+
+from harness.loading import is_users_file
+from harness.user_code.packing import GRAPH_LIBRARIES
+
+
+def _outputs(value: Any) -> list[Any]:
+    if isinstance(value, pm.Model):
+        return [*value.basic_RVs, *value.deterministics, *value.potentials, *value.data_vars]
+    if isinstance(value, Function):
+        return [output.variable for output in value.maker.outputs]
+    return [value] if isinstance(value, Variable) else list(getattr(value, "inner_outputs", ()))
+
+
+def _op_code(op: Op) -> Iterator[Any]:
+    yield type(op)
+    if type(op).__module__.partition(".")[0] not in GRAPH_LIBRARIES:
+        yield op
+    # `wrap_py` keeps a user's function in a library's Op.
+    yield from (f for f in vars(op).values() if inspect.isfunction(f) and is_users_file(f.__code__.co_filename))
+    yield from graph_code(op)
+
+
+def graph_code(value: Any) -> list[Any]:
+    """The classes of a graph's Ops, inner graphs included, and what the Ops hold of the user's."""
+    ops = [variable.owner.op for variable in ancestors(_outputs(value)) if variable.owner]
+    return list({id(part): part for op in ops for part in _op_code(op)}.values())
+
+
+def _contents(value: Any) -> tuple[list[str], list[np.ndarray]]:
+    """The graph as text, and every number in it. Its objects will not do, as they are numbered when made."""
+    outputs = _outputs(value)
+    numbers = [
+        variable.data if isinstance(variable, Constant) else variable.get_value(borrow=True)
+        for variable in ancestors(outputs)
+        if isinstance(variable, Constant | SharedVariable) and hasattr(variable.type, "dtype")
+    ]
+    # Generators print with their address in memory.
+    text = [line.partition("RNG(")[0] for line in pytensor.dprint(outputs, file="str").splitlines()]
+    return text, [np.array(number) for number in numbers]
+
+
+def graph_parts(value: Any) -> list[Any]:
+    """What stands for an object of PyMC or PyTensor in a fingerprint."""
+    return [_contents(value), list(_op_code(value)) if isinstance(value, Op) else graph_code(value)]
+
+
+def model_digest(model: pm.Model) -> str:
+    """Covers the graph, every number in it, and the transforms."""
+    return joblib.hash((*_contents(model), [variable.name for variable in model.value_vars]))
