@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -118,3 +119,7 @@ def test_format_1_still_opens(tmp_path):
     assert results.summary["bias"].tolist() == pytest.approx(json.loads(Path("old/bias.json").read_text()))
     plan = plan_gate({"study": "old/gate.yaml"})
     assert len(read_baseline(plan.baseline, make_jobs(plan.study.points))["route"]) == 6
+
+
+def test_the_function_that_stored_code_names_is_still_there():
+    assert pickle.loads(b"charness.user_code.packing\n_unpack\n(I7\n(ltR.") == 7
