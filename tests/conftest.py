@@ -19,6 +19,8 @@ SHARED = ROOT.parent / "shared" / "data"
 DATA = ROOT / "tests" / "data"
 TOYS = ROOT / "tests" / "toys.py"
 
+# The tests already fill the cores, and a second worker would compile each model again.
+os.environ["LOKY_MAX_CPU_COUNT"] = "1"
 mpl.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

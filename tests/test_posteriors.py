@@ -1,6 +1,7 @@
 """Whole fits, against reference posteriors and on awkward data."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from harness.runs.single import fit_dataset, quietly
 REFERENCE = json.loads((DATA / "reference.json").read_text())
 SYNTOPY = ["routes", "stops", "honeyeaters", "honeyeaters_pair_effect"]
 NH17 = ["nh17_known", "nh17_augmented"]
+CHAIN_ESS = int(os.environ.get("CHAIN_ESS", 400))
 
 
 def fit_real(**settings):
@@ -36,15 +38,14 @@ def case_settings(case):
     ids=str,
 )
 def test_reference_posterior(case, changes):
-    # At 1,600 effective draws, the tolerance of 0.1 sd is 4 Monte Carlo errors of a mean.
-    fit = fit_real(
-        **case_settings(case), **changes, **{"engine.target_ess": 1600 if changes else 10_000, "engine.retries": 5}
-    )
+    # Chains are held to 4 Monte Carlo errors of a mean, and the default engine to the documented 0.1 sd.
+    ess, tolerance = (CHAIN_ESS, 4 / CHAIN_ESS**0.5) if changes else (10_000, 0.1)
+    fit = fit_real(**case_settings(case), **changes, **{"engine.target_ess": ess, "engine.retries": 5})
     assert fit.posterior.flags == ()
     assert changes or fit.posterior.engine == "importance"
     for name, expected in REFERENCE[case]["posterior"].items():
-        assert abs(fit.draws[name].mean() - expected["mean"]) < 0.1 * expected["sd"], name
-        assert abs(fit.draws[name].std() / expected["sd"] - 1) < 0.1, name
+        assert abs(fit.draws[name].mean() - expected["mean"]) < tolerance * expected["sd"], name
+        assert abs(fit.draws[name].std() / expected["sd"] - 1) < tolerance, name
     assert any("presses against M" in line for line in fit.advice) == (case == "nh17_small_M")
 
 

@@ -28,6 +28,11 @@ KILLS = int(os.environ.get("KILLS", 3))
 SLOW = toy(**{"engine.sampler": f"{TOYS}:Slow", "replicates": 130 * KILLS})
 
 
+@pytest.fixture(autouse=True)
+def _two_workers(monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 120
     while not condition():
@@ -140,6 +145,7 @@ def test_killing_the_main_process_loses_nothing_stored(undisturbed):
 
 
 def test_a_killed_worker_and_ctrl_c(undisturbed):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its child
     with start(*SLOW, "output=out", "n_jobs=1") as process:
         wait_for(parts)
         sandboxes(process)[0].kill()
