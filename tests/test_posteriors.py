@@ -1,7 +1,6 @@
 """Whole fits, against reference posteriors and on awkward data."""
 
 import json
-import os
 
 import numpy as np
 import pytest
@@ -12,9 +11,18 @@ from harness.config.overrides import parse
 from harness.runs.single import fit_dataset, quietly
 
 REFERENCE = json.loads((DATA / "reference.json").read_text())
-SYNTOPY = ["routes", "stops", "honeyeaters", "honeyeaters_pair_effect"]
-NH17 = ["nh17_known", "nh17_augmented"]
-CHAIN_ESS = int(os.environ.get("CHAIN_ESS", 400))
+QUICK_CHAINS = [
+    *[
+        (case, {"engine": "nuts"})
+        for case in ("routes", "stops", "honeyeaters", "honeyeaters_pair_effect", "nh17_known")
+    ],
+    *[(case, {"model.latent": "centered"}) for case in ("honeyeaters_pair_effect", "nh17_known")],
+    ("honeyeaters", {"engine": "pymc"}),
+]
+SLOW_CHAINS = [
+    *[("nh17_augmented", changes) for changes in ({"engine": "nuts"}, {"model.latent": "centered"})],
+    *[(case, {"model.latent": "noncentered"}) for case in ("stops", "nh17_known")],
+]
 
 
 def fit_real(**settings):
@@ -29,17 +37,14 @@ def case_settings(case):
 
 
 @pytest.mark.parametrize(
-    ("case", "changes"),
-    [(case, {}) for case in REFERENCE]
-    + [(case, {"engine": "nuts"}) for case in SYNTOPY + NH17]
-    + [(case, {"model.latent": "noncentered"}) for case in ["stops", "nh17_known"]]
-    + [(case, {"model.latent": "centered"}) for case in ["honeyeaters_pair_effect", *NH17]]
-    + [("honeyeaters", {"engine": "pymc"})],
+    ("case", "changes", "ess"),
+    [(case, {}, 10_000) for case in REFERENCE]
+    + [(*chains, 400) for chains in QUICK_CHAINS]
+    + [pytest.param(*chains, 1600, marks=pytest.mark.slow) for chains in QUICK_CHAINS + SLOW_CHAINS],
     ids=str,
 )
-def test_reference_posterior(case, changes):
-    # Chains are held to 4 Monte Carlo errors of a mean, and the default engine to the documented 0.1 sd.
-    ess, tolerance = (CHAIN_ESS, 4 / CHAIN_ESS**0.5) if changes else (10_000, 0.1)
+def test_reference_posterior(case, changes, ess):
+    tolerance = max(4 / ess**0.5, 0.1)  # 4 Monte Carlo errors of a mean, down to the documented 0.1 sd
     fit = fit_real(**case_settings(case), **changes, **{"engine.target_ess": ess, "engine.retries": 5})
     assert fit.posterior.flags == ()
     assert changes or fit.posterior.engine == "importance"
