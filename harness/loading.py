@@ -15,7 +15,7 @@ from harness.errors import InputError
 
 _LIBRARY_FOLDERS = (f"{sysconfig.get_path('stdlib')}{os.sep}", f"{Path(__file__).parent}{os.sep}")
 _handed: dict[str, Any] = {}
-_passing: dict[str, dict[str, ModuleType]] = {}
+_passing: dict[Path | None, dict[str, ModuleType]] = {}
 
 
 def refer(value: Any, key: str) -> str:
@@ -31,6 +31,11 @@ def names_file(reference: str) -> bool:
 
 def _file_named(reference: str) -> Path:
     return Path(reference.rpartition(":")[0]).resolve()
+
+
+def folder_named(*references: str) -> Path | None:
+    """The folder of the first `path/file.py:name` among them."""
+    return next((_file_named(reference).parent for reference in references if names_file(reference)), None)
 
 
 def module_named(reference: str) -> str | None:
@@ -55,24 +60,24 @@ def locate(reference: str, key: str) -> Any:
 
 
 @contextlib.contextmanager
-def passing_imports(*references: str) -> Iterator[None]:
-    """Import as a script beside the first file named would, and then take the user's modules out of sys.modules.
+def passing_imports(folder: Path | None) -> Iterator[None]:
+    """Import as a script in the folder would, and then take the user's modules out of sys.modules.
 
     So they are pickled whole and never go stale. Files in one folder share them, until `forget_files`.
     """
-    folders = [str(_file_named(reference).parent) for reference in references if names_file(reference)][:1]
-    kept, before = _passing.setdefault("".join(folders), {}), set(sys.modules)
+    kept, before = _passing.setdefault(folder, {}), set(sys.modules)
     sys.modules.update({name: module for name, module in kept.items() if name.partition(".")[0] not in before})
-    sys.path[:0] = folders
+    if folder:
+        sys.path.insert(0, str(folder))
     try:
         yield
     finally:
         fresh = [name for name in sys.modules if name.partition(".")[0] not in before]
         kept |= {name: sys.modules.pop(name) for name in [n for n in fresh if is_users_module(sys.modules[n])]}
-        for folder in folders:
-            sys.path.remove(folder)
-            if folder not in sys.path:
-                sys.path.append(folder)  # for what its functions import when called
+        if folder:
+            sys.path.remove(str(folder))
+            if str(folder) not in sys.path:
+                sys.path.append(str(folder))  # for what its functions import when called
 
 
 @cache
@@ -82,7 +87,7 @@ def _run_file(path: Path) -> ModuleType:
     importlib.invalidate_caches()
     sys.modules[module.__name__] = module  # dataclasses look their module up while it runs
     try:
-        with passing_imports(f"{path}:"):
+        with passing_imports(path.parent):
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
     finally:
         del sys.modules[module.__name__]

@@ -44,13 +44,14 @@ def case_settings(case):
     ids=str,
 )
 def test_reference_posterior(case, changes, ess):
-    tolerance = max(4 / ess**0.5, 0.1)  # 4 Monte Carlo errors of a mean, down to the documented 0.1 sd
+    # 4 Monte Carlo errors of each, down to the documented 0.1 sd.
+    mean_tolerance, sd_tolerance = max(4 / ess**0.5, 0.1), max(4 / (2 * ess) ** 0.5, 0.1)
     fit = fit_real(**case_settings(case), **changes, **{"engine.target_ess": ess, "engine.retries": 5})
     assert fit.posterior.flags == ()
     assert changes or fit.posterior.engine == "importance"
     for name, expected in REFERENCE[case]["posterior"].items():
-        assert abs(fit.draws[name].mean() - expected["mean"]) < tolerance * expected["sd"], name
-        assert abs(fit.draws[name].std() / expected["sd"] - 1) < tolerance, name
+        assert abs(fit.draws[name].mean() - expected["mean"]) < mean_tolerance * expected["sd"], name
+        assert abs(fit.draws[name].std() / expected["sd"] - 1) < sd_tolerance, name
     assert any("presses against M" in line for line in fit.advice) == (case == "nh17_small_M")
 
 

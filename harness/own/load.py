@@ -10,7 +10,7 @@ import pytensor
 from pytensor.graph.traversal import ancestors
 
 from harness.errors import InputError
-from harness.loading import locate, names_file, passing_imports
+from harness.loading import folder_named, locate, passing_imports
 from harness.own.schema import OwnCell
 from harness.own.support import like, place
 from harness.user_code import ship
@@ -100,7 +100,8 @@ def load_model(cell: OwnCell) -> dict[str, Any]:
     references = cell.model.model_dump(include={"function", "simulator", "quantities", "keep"})
     found = {role: name and locate(name, f"model.{role}") for role, name in references.items()}
     function = found.pop("function")
-    with passing_imports(cell.model.function) if names_file(cell.model.function) else contextlib.nullcontext():
+    folder = folder_named(cell.model.function)
+    with passing_imports(folder) if folder else contextlib.nullcontext():
         model = _build(cell, function, found["simulator"])
     if not model.free_RVs or not (model.observed_RVs or model.potentials):
         raise InputError("model.function: the model needs a free variable, and an observed one or a Potential")

@@ -45,9 +45,9 @@ def _can_count(model: pm.Model, variable: Any, value: np.ndarray) -> bool:
     """Whether a discrete variable can take a value. An upper limit that is itself a parameter is not judged."""
     if not np.isfinite(value).all() or (value % 1).any():
         return False
-    logp = pm.logp(variable, like(variable, value.astype(variable.dtype)), warn_rvs=False)
     if value.min(initial=0) >= 0 and any(_has_parents(model, parameter) for parameter in variable.owner.inputs):
         return True
+    logp = pm.logp(variable, like(variable, value.astype(variable.dtype)), warn_rvs=False)
     return not np.isneginf(pm.draw(logp, random_seed=0, mode="FAST_COMPILE")).any()
 
 
@@ -89,8 +89,10 @@ def descendants(model: pm.Model, names: Collection[str]) -> set[str]:
 def is_restricted(model: pm.Model, variable: Any) -> bool:
     """Whether the variable's transform may narrow its distribution. The fit obeys it; a forward draw does not."""
     transform = model.rvs_to_transforms[variable]
-    if transform is None or transform.name == "interval":  # its ends need not be the distribution's
-        return transform is not None
+    if transform is None:
+        return False
+    if transform.name == "interval":  # its ends need not be the distribution's
+        return True
     if isinstance(variable, XTensorVariable):  # these register no default to compare with
         return transform.name not in ("simplex", "zerosum")
     return type(transform) is not type(_default_transform(variable.owner.op, variable))

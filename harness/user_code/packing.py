@@ -7,7 +7,8 @@ import inspect
 import io
 import pickle
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -87,7 +88,7 @@ def _users_modules_by_value() -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
-def pack(value: Any, references: Sequence[str], classes: list[type], whole: bool) -> tuple[bytes, set[str]]:
+def pack(value: Any, folder: Path | None, classes: list[type], whole: bool) -> tuple[bytes, set[str]]:
     """A pickle, and the user's modules that it imports. It holds loose files, and if `whole` importable ones too."""
     package = _Package(value, registrations([cls for cls in classes if not is_installed(cls)]))
     with (
@@ -97,7 +98,7 @@ def pack(value: Any, references: Sequence[str], classes: list[type], whole: bool
         return _dumps(package)
     # A module that holds an open file, say, can still be imported.
     try:
-        with passing_imports(*references):
+        with passing_imports(folder):
             return _dumps(package)
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(f"model: your code refers to something that cannot be sent to a worker: {error}") from error
