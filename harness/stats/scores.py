@@ -32,7 +32,7 @@ def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """A row of `SCORES` for each row of draws. Contraction, rank and ESS are left as NaN.
 
     Intervals are equal-tailed and include their ends. Their quantiles sit at p (n + 1) in the
-    sorted draws, which makes expected coverage exact however few the draws.
+    sorted draws, which makes expected coverage exact for independent draws, however few.
     """
     count = draws.shape[1]
     ordered = np.array(draws, dtype=float, order="C")
