@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 
-from harness.stats import gating, scores
+from harness.scoring import gating, scores
 
 REPLICATES, FACTOR = 100, 4
 

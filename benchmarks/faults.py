@@ -7,11 +7,11 @@ import numpy as np
 import pymc as pm
 from scipy.stats import nchypergeom_fisher
 
-from harness.engines.auto import Auto
-from harness.occupancy.family import Occupancy
-from harness.protocols import Arrays, Posterior, Values
-from harness.schema import EngineSettings
-from harness.syntopy.family import Syntopy
+from harness.core.protocols import Arrays, Posterior, Values
+from harness.core.schema import EngineSettings
+from harness.families.occupancy.family import Occupancy
+from harness.families.syntopy.family import Syntopy
+from harness.fitters.pymc.auto import Auto
 
 
 class ReseededScipy(Syntopy):

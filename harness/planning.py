@@ -12,6 +12,7 @@ from scipy.special import ndtri
 from harness.config.files import suggest
 from harness.config.overrides import flatten
 from harness.config.study import Study, command_line, compose_study, validate
+from harness.core.schema import Count, Positive, Section
 from harness.errors import InputError, RunError
 from harness.report.findings import Finding, fit_problems
 from harness.report.numbers import number
@@ -22,8 +23,7 @@ from harness.runs.folders import choose_folder
 from harness.runs.jobs import make_jobs
 from harness.runs.store import CellStore, locked
 from harness.runs.study import run_study
-from harness.schema import Count, Positive, Section
-from harness.stats.measures import ROOT_MEANS, SCORE_OF
+from harness.scoring.measures import ROOT_MEANS, SCORE_OF
 
 _SEARCH_REPLICATES = 100
 _SPREAD = np.array([0.7, 0.85, 1.0, 1.18, 1.4])

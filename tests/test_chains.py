@@ -5,7 +5,7 @@ from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from harness.config.study import compose_study
-from harness.engines.chains import ChainEngine
+from harness.fitters.chains import ChainEngine
 
 
 class Scripted(ChainEngine):

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import gammaln, logsumexp
 
+from harness.families.syntopy.fisher import tables_log_likelihood
+from harness.families.syntopy.row_effects import draw_effects, marginal_log_likelihood
 from harness.syntopy import FisherNoncentralHypergeometric, simulate
-from harness.syntopy.fisher import tables_log_likelihood
-from harness.syntopy.row_effects import draw_effects, marginal_log_likelihood
 
 
 def log_pmf(table, log_odds):

@@ -13,7 +13,7 @@ from benchmarks.gate_power import FAULTS, gate_with
 from harness.gate.baseline import read_baseline
 from harness.gate.plan import plan_gate
 from harness.runs.jobs import make_jobs
-from harness.stats.gating import Check, decide
+from harness.scoring.gating import Check, decide
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -104,7 +104,7 @@ def test_an_edit_to_a_kernel_is_caught_despite_a_warm_cache(tmp_path):
         shutil.copytree(ROOT / name, tmp_path / name)
     statuses = []
     for edit in (False, True):
-        kernel = tmp_path / "harness/syntopy/fisher.py"
+        kernel = tmp_path / "harness/families/syntopy/fisher.py"
         if edit:
             kernel.write_text(kernel.read_text().replace("(n - m1 - m2 + j + 1)", "(n - m1 - m2 + j + 9)"))
         with start("gate", "only=route_small", "n_jobs=1") as process:

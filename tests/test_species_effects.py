@@ -4,8 +4,8 @@ from conftest import replicator
 from scipy import stats
 from scipy.special import expit, log_expit, logsumexp
 
-from harness.occupancy.histories import Histories
-from harness.occupancy.species_effects import community_log_likelihood, draw_effects
+from harness.families.occupancy.histories import Histories
+from harness.families.occupancy.species_effects import community_log_likelihood, draw_effects
 
 
 def log_history(counts, visits, a, b):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.false_alarms import exact_study, gate_passes
-from harness.stats import calibration, measures, scores, uniformity
+from harness.scoring import calibration, measures, scores, uniformity
 
 
 def normal_ranks(count, rng, shift=0.0, scale=1.0):

@@ -35,7 +35,7 @@ def test_posterior_sbc_passes_on_real_data(model):
 
 def test_posterior_sbc_fails_without_the_real_data(tmp_path):
     (tmp_path / "forgetful.py").write_text(
-        "from harness.syntopy.family import Syntopy\n"
+        "from harness.families.syntopy.family import Syntopy\n"
         "class Forgetful(Syntopy):\n"
         "    def arrays(self, dataset):\n"
         "        return super().arrays({name: value[:100] for name, value in dataset.items()})\n"

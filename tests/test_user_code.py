@@ -222,7 +222,7 @@ def test_a_family_in_a_folder_resumes(family):
     Path("my_family").mkdir()
     Path("my_family/__init__.py").touch()
     Path("my_family/schema.py").write_text(
-        "from harness.syntopy.schema import SyntopyCell\n"
+        "from harness.families.syntopy.schema import SyntopyCell\n"
         "class Cell(SyntopyCell):\n"
         "    def family(self):\n"
         "        from my_family.family import Conjugate\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.protocols import Family, Posterior
+from harness.core.protocols import Family, Posterior
 
 
 class Panic(BaseException):
@@ -37,7 +37,7 @@ class Conjugate(Family):
 
 
 class Exact:
-    def __init__(self, model, compiling):
+    def __init__(self, model, compiling, one_mode):
         pass
 
     def sample(self, data, settings, rng):

@@ -1,2 +1,2 @@
 name: auto
-sampler: harness.engines.auto:Auto
+sampler: harness.fitters.pymc.auto:Auto

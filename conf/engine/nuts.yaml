@@ -1,2 +1,2 @@
 name: nuts
-sampler: harness.engines.nuts:Nuts
+sampler: harness.fitters.pymc.nuts:Nuts

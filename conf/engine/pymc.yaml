@@ -1,2 +1,2 @@
 name: pymc
-sampler: harness.engines.plain_pymc:PlainPymc
+sampler: harness.fitters.pymc.plain_pymc:PlainPymc

@@ -1,8 +1,8 @@
 # @package _global_
-schema: harness.occupancy.schema:OccupancyCell
+schema: harness.families.occupancy.schema:OccupancyCell
 
 model:
-  family: harness.occupancy.family:Occupancy
+  family: harness.families.occupancy.family:Occupancy
   latent: integrated    # or noncentered, centered
 
 design:

@@ -1,8 +1,8 @@
 # @package _global_
-schema: harness.syntopy.schema:SyntopyCell
+schema: harness.families.syntopy.schema:SyntopyCell
 
 model:
-  family: harness.syntopy.family:Syntopy
+  family: harness.families.syntopy.family:Syntopy
   latent: integrated        # or noncentered, centered
   pair_effect: false
 

@@ -3,11 +3,11 @@
 defaults:
   - override /engine: nuts
 
-schema: harness.own.schema:OwnCell
+schema: harness.families.own.schema:OwnCell
 
 model:
   name: own
-  family: harness.own.family:Own
+  family: harness.families.own.family:Own
   function: null        # file.py:name, returning a PyMC model; design.* and model.args.* are its arguments
   args: {}
   simulator: null       # (parameters, rng, **design) -> {observed variable or pm.Data name: values}

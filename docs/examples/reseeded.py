@@ -1,6 +1,6 @@
 import numpy as np
 
-from harness.syntopy.family import Syntopy
+from harness.families.syntopy.family import Syntopy
 
 
 class Reseeded(Syntopy):

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ValidationError
 from harness.config.files import GROUPS, defaults, find_study, read_yaml, suggest
 from harness.config.grid import Axes, combinations, is_named, override_axes, read_axes
 from harness.config.overrides import Settings, assign, flatten, show, within
+from harness.core.schema import Cell, RunSettings
 from harness.errors import InputError
 from harness.loading import forget_files, locate
-from harness.schema import Cell, RunSettings
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _check_priors(cell: Cell, default_priors: dict[str, Any], checked: set[str])
         prior = cell.priors[key]
         shipped = {k.partition(".")[2]: v for k, v in default_priors.items() if within(k, key)}
         if prior.model_dump() != shipped and repr((prior, domain)) not in checked:
-            from harness.toolkit.priors import check_prior  # PyMC is slow to import
+            from harness.families.priors import check_prior  # PyMC is slow to import
 
             check_prior(key, prior, domain)
             checked.add(repr((prior, domain)))

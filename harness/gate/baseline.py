@@ -8,7 +8,7 @@ from harness.errors import InputError
 from harness.runs.folders import differences
 from harness.runs.jobs import Job
 from harness.runs.store import FORMAT, read_json, write_text
-from harness.stats.gating import Moments
+from harness.scoring.gating import Moments
 
 Recorded = dict[str, dict[str, Moments]]
 """By quantity, then by measure."""

@@ -10,8 +10,8 @@ from pydantic import Field
 from harness.config.files import find_study, read_yaml, suggest
 from harness.config.overrides import within
 from harness.config.study import Point, Study, command_line, compose_study, validate
+from harness.core.schema import Count, Level, Section, Text
 from harness.errors import InputError
-from harness.schema import Count, Level, Section, Text
 
 MIN_REPLICATES = 50
 

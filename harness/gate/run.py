@@ -21,8 +21,16 @@ from harness.runs.folders import OUTPUTS, require_ours
 from harness.runs.jobs import Job, make_jobs
 from harness.runs.store import CellStore, locked
 from harness.runs.study import run_study
-from harness.stats.calibration import is_constant
-from harness.stats.gating import Check, calibration_check, decide, enough_finished, moments, rate_check, recovery_checks
+from harness.scoring.calibration import is_constant
+from harness.scoring.gating import (
+    Check,
+    calibration_check,
+    decide,
+    enough_finished,
+    moments,
+    rate_check,
+    recovery_checks,
+)
 
 # Added to the seed, so that no stage shares a dataset with another.
 _STAGES = {"first": 0, "retest": 2**40, "baseline": 2**41}

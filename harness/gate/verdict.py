@@ -9,7 +9,7 @@ import pandas as pd
 
 from harness.report.findings import Finding
 from harness.runs.store import write_text
-from harness.stats.gating import Check
+from harness.scoring.gating import Check
 
 
 @dataclass(frozen=True)

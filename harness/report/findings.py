@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from harness.report.numbers import number
 from harness.report.summary import Results
-from harness.stats.calibration import detectable
+from harness.scoring.calibration import detectable
 
 _LISTED = 3
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from harness.protocols import Arrays, Posterior, Values
+from harness.core.protocols import Arrays, Posterior, Values
 from harness.report.findings import Finding, misfit
 from harness.report.numbers import number
 from harness.report.page import write_page

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from harness.report.summary import Results
-from harness.stats.calibration import coverage_curve
-from harness.stats.uniformity import BINS, CUTS, band, counts_below
+from harness.scoring.calibration import coverage_curve
+from harness.scoring.uniformity import BINS, CUTS, band, counts_below
 from harness.toolkit.style import BLUE, GREY, RED, panels
 
 _MOST_PANELS = 12

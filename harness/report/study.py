@@ -11,7 +11,7 @@ from harness.report.recovery_figures import recovery_figures, replicate_figure
 from harness.report.summary import Results
 from harness.report.tables import measures_table, readable, write_csv
 from harness.runs.store import writing
-from harness.stats.measures import MEASURES
+from harness.scoring.measures import MEASURES
 
 _FIGURES = ("measures", "power", "heat_map", "replicates", "rank_ecdf", "rank_histograms", "coverage_curves")
 _MEASURES_EXPLAINED = (

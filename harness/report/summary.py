@@ -11,9 +11,9 @@ import pandas as pd
 
 from harness.errors import InputError
 from harness.runs.store import CellStore, read_manifest, stored_cells
-from harness.stats.calibration import holm, is_constant, reading
-from harness.stats.measures import PAIRED, SCORE_OF, all_measures, paired_difference
-from harness.stats.uniformity import rank_p_value
+from harness.scoring.calibration import holm, is_constant, reading
+from harness.scoring.measures import PAIRED, SCORE_OF, all_measures, paired_difference
+from harness.scoring.uniformity import rank_p_value
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,9 +7,9 @@ from concurrent.futures import CancelledError
 
 import joblib
 
+from harness.core.schema import RunSettings
 from harness.errors import InputError, RunError
 from harness.runs.sandbox import pool
-from harness.schema import RunSettings
 
 
 def local_workers(run: RunSettings) -> int:

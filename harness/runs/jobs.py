@@ -12,10 +12,10 @@ import joblib
 
 from harness.config.overrides import flatten
 from harness.config.study import Point
+from harness.core.schema import Cell
 from harness.errors import InputError
 from harness.loading import locate, names_file
 from harness.runs.store import versions
-from harness.schema import Cell
 from harness.user_code import Imports, Shipment, ship
 
 _PACKAGE = Path(__file__).parents[1]

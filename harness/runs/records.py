@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from harness.stats.scores import SCORES
+from harness.scoring.scores import SCORES
 
 TRANSIENT = ("killed", "timeout")
 """Statuses that are tried again; `ok` and `error` are final."""

@@ -12,12 +12,12 @@ import numpy as np
 import pytensor
 from filelock import FileLock
 
-from harness.protocols import Arrays, Compiling, Engine, Family, Posterior, Values
+from harness.core.protocols import Arrays, Compiling, Engine, Family, Posterior, Values
+from harness.core.schema import EngineSettings
 from harness.runs.jobs import Job, short_hash
 from harness.runs.records import Record
-from harness.schema import EngineSettings
-from harness.stats import scores
-from harness.stats.scores import COLUMN, RANK_DRAWS, thinned
+from harness.scoring import scores
+from harness.scoring.scores import COLUMN, RANK_DRAWS, thinned
 from harness.user_code.sources import search_first
 
 MAX_DATASETS = 100_000
@@ -102,7 +102,7 @@ class Replicator:
         )
         if key not in _engines:
             with self._pause_clock():
-                _engines[key] = self._sampler(self.family.build(dataset), self._guard(key))
+                _engines[key] = self._sampler(self.family.build(dataset), self._guard(key), self.family.one_mode)
             if len(_engines) > 32:
                 _engines.popitem(last=False)
         _engines.move_to_end(key)

@@ -10,12 +10,12 @@ from typing import Any
 import cloudpickle
 import joblib
 
+from harness.core.schema import RunSettings
 from harness.runs.backends import backend
 from harness.runs.jobs import Job
 from harness.runs.progress import Progress
 from harness.runs.records import Record
 from harness.runs.sandbox import pool, run_chunk
-from harness.schema import RunSettings
 
 FIRST_FITS = 10
 """A cell is given up when this many replicates, its first ones, have all failed."""

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from harness.core.protocols import Arrays, Family, Posterior, Values
 from harness.errors import RunError
-from harness.protocols import Arrays, Family, Posterior, Values
 from harness.runs.jobs import Job
 from harness.runs.replicate import CHECK, DERIVE, PILOT, Replicator, size_of, stream, take
-from harness.stats.scores import thinned
+from harness.scoring.scores import thinned
 
 _CHECK_DRAWS = 400
 _CHECK_LEVEL = 0.01

@@ -1,1 +1,0 @@
-"""PyMC model and data in, draws and diagnostics out."""

@@ -1,0 +1,1 @@
+"""The shipped models, a user's own, and the survey files that they read."""

@@ -1,0 +1,124 @@
+"""The config of the occupancy models."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from harness.core.schema import (
+    NON_NEGATIVE,
+    REAL,
+    Cell,
+    Count,
+    DataSettings,
+    Domain,
+    ModelSettings,
+    Number,
+    Section,
+    Text,
+    Whole,
+    check_truth,
+)
+
+COMMUNITY: dict[str, Domain] = {
+    "mu_detection": REAL,
+    "mu_occurrence": REAL,
+    "sd_detection": NON_NEGATIVE,
+    "sd_occurrence": NON_NEGATIVE,
+    "rho": (-1.0, 1.0),
+}
+MAX_SPECIES = 100_000
+MAX_SITES = 100_000
+MAX_VISITS = 1000
+MAX_CELLS = 50_000_000
+Visits = Annotated[Count, Field(le=MAX_VISITS)]
+
+
+class OccupancyModel(ModelSettings):
+    latent: Literal["integrated", "noncentered", "centered"]
+    M: Annotated[Count, Field(le=MAX_SPECIES)] | None = None
+    detected_only: bool = False
+
+
+class OccupancyDesign(Section):
+    sites: Annotated[Count, Field(le=MAX_SITES)] | None
+    visits: Visits | Annotated[list[Visits], Field(min_length=1)] | None
+    community: Literal["normal", "heavy_tailed", "skewed"]
+    tail_degrees: Annotated[Number, Field(gt=2)]
+    skewness: Annotated[Number, Field(ge=-10, le=10)]
+    min_detected: Whole | None
+
+
+class OccupancyColumns(Section):
+    species: Text | None = None
+    site: Text | None = None
+    visit: Text | None = None
+    detected: Text | None = None
+
+
+class OccupancyData(DataSettings):
+    visits: Visits | str | None = None
+    visit_columns: Annotated[list[Text], Field(min_length=1)] | str | None = None
+    columns: OccupancyColumns = OccupancyColumns()
+
+
+class OccupancyCell(Cell):
+    model: OccupancyModel
+    design: OccupancyDesign
+    data: OccupancyData
+
+    sizes = ("sites", "visits")
+
+    def domains(self) -> dict[str, Domain]:
+        return COMMUNITY | ({"omega": (0.0, 1.0)} if self.model.M else {})
+
+    def truth_in_use(self) -> tuple[str, ...]:
+        return ("richness",) if self.mode == "sbc" and not self.model.M else ()
+
+    def simulator_settings(self) -> dict[str, Any]:
+        return super().simulator_settings() | ({"M": self.model.M} if "omega" in self.truth else {})
+
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if self.design.community != "heavy_tailed":
+            idle["design.tail_degrees"] = "it applies to design.community=heavy_tailed"
+        if self.design.community != "skewed":
+            idle["design.skewness"] = "it applies to design.community=skewed"
+        if self.model.M:
+            idle["model.detected_only"] = "an augmented model sees only detected species anyway"
+        if "omega" in self.truth:
+            idle["truth.richness"] = "truth.omega sets the richness"
+        return idle
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        design, data = self.design, self.data
+        if (self.model.name == "occupancy_known") == (self.model.M is not None):
+            raise ValueError("model.M: occupancy_augmented needs it, and occupancy_known takes none")
+        check_truth(self.truth, self.domains() | {"richness": (0, MAX_SPECIES)})
+        richness = self.truth.get("richness", 0)
+        if richness % 1:
+            raise ValueError(f"truth.richness: expected a whole number, got {richness}")
+        if max(richness, self.model.M or 0) * (design.sites or 0) > MAX_CELLS:
+            raise ValueError(f"design.sites: species × sites is over the limit of {MAX_CELLS:,}")
+        for key in self.priors:
+            if key not in (*COMMUNITY, "omega"):
+                raise ValueError(f"priors.{key}: unknown key; choose from {', '.join(COMMUNITY)}, omega")
+        for key in self.sizes:
+            if data.path is None and getattr(design, key) is None:
+                raise ValueError(f"design.{key}: needs a value")
+            if self.mode == "posterior_sbc" and getattr(design, key) is not None:
+                raise ValueError(f"design.{key}: posterior_sbc repeats the real survey's effort")
+        if isinstance(design.visits, list) and design.sites and len(design.visits) > design.sites:
+            raise ValueError(f"design.visits: lists {len(design.visits)} sites, but design.sites is {design.sites}")
+        if data.visit_columns and (data.visits or data.columns.visit or data.columns.detected):
+            raise ValueError("data.visit_columns: give these, or data.visits, or data.columns.visit, not a mix")
+        if data.columns.detected and not data.columns.visit:
+            raise ValueError("data.columns.detected: belongs to long records; name data.columns.visit too")
+        return self
+
+    def load_inputs(self) -> dict[str, Any]:
+        if self.data.path is None:
+            return {}
+        from harness.families.occupancy.files import read_survey  # pandas is slow to import
+
+        return read_survey(self, self.data.path)

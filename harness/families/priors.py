@@ -1,0 +1,101 @@
+"""Priors from the config, as PyMC variables whose parameters are `pm.Data`."""
+
+import inspect
+import itertools
+import warnings
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from harness.core.protocols import Arrays, Family
+from harness.core.schema import Cell, Domain, Prior
+from harness.errors import InputError
+from harness.fitters.pymc.graphs import forward_sampler
+
+_LKJ = "LKJCorr"
+_NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+
+
+def _variable(prior: Prior, parameters: dict[str, Any], name: str | None = None, size: Any = None) -> Any:
+    """The prior as a variable of the current model, or, without a name, as a bare distribution."""
+    if prior.dist == _LKJ:
+        # The one correlation of a 2 × 2 LKJ matrix is a beta variable stretched over (-1, 1).
+        (eta,) = parameters.values()
+        if name is None:
+            return 2 * pm.Beta.dist(eta, eta, size=size) - 1
+        return pm.Deterministic(name, 2 * pm.Beta(f"{name}_unit", eta, eta) - 1)
+    distribution = getattr(pm, prior.dist)
+    return distribution.dist(**parameters, size=size) if name is None else distribution(name, **parameters)
+
+
+def check_prior(key: str, prior: Prior, domain: Domain) -> None:
+    """Refuse a prior that PyMC cannot draw from, or that reaches outside its parameter's range."""
+    where = f"priors.{key}"
+    distribution: Any = getattr(pm.distributions, prior.dist, None)
+    if prior.dist == _LKJ:
+        if list(prior.parameters) != ["eta"]:
+            raise InputError(f"{where}: {_LKJ} takes one parameter, eta")
+    elif not (isinstance(distribution, type) and issubclass(distribution, pm.distributions.Continuous)):
+        raise InputError(f"{where}.dist: {prior.dist!r} is not a continuous PyMC distribution")
+    else:
+        # PyMC accepts a misspelt parameter, and ignores it.
+        signature = inspect.signature(getattr(pm, prior.dist).dist).parameters
+        known = [name for name, about in signature.items() if about.kind in _NAMED]
+        for name in prior.parameters.keys() - known:
+            raise InputError(f"{where}.{name}: unknown key; {prior.dist} takes {', '.join(known)}")
+    given = ", ".join(f"{where}.{name}={value:g}" for name, value in prior.parameters.items()) or where
+    low, high = domain
+    outside = [edge + step for edge, step in ((low, -1e-9), (high, 1e-9)) if np.isfinite(edge)]
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            variable = _variable(prior, prior.parameters, size=100)
+            draws = pm.draw(variable, random_seed=0, mode="FAST_COMPILE")
+            points = np.array([np.mean(draws), *outside])
+            density = pm.logp(_variable(prior, prior.parameters), points).eval(mode="FAST_COMPILE")
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{given}: impossible for {prior.dist} ({reason})") from error
+    if draws.ndim != 1 or not np.isfinite(draws).all() or not np.isfinite(density[0]):
+        raise InputError(f"{given}: impossible for {prior.dist}")
+    if draws.min() < low or draws.max() > high or np.isfinite(density[1:]).any():
+        raise InputError(f"{given}: {prior.dist} reaches outside the parameter's range, {low:g} to {high:g}")
+
+
+class ConfiguredFamily[C: Cell](Family[C]):
+    """A family whose parameters are scalars with independent priors from `priors.*`."""
+
+    one_mode = True
+
+    @cached_property
+    def priors(self) -> dict[str, Prior]:
+        return {name: self.cell.priors[self.cell.prior_key(name)] for name in self.cell.domains()}
+
+    @cached_property
+    def prior_arrays(self) -> Arrays:
+        # One vector, since each further `pm.Data` adds half a second to the start of NUTS in every worker.
+        values = [value for prior in self.priors.values() for value in prior.parameters.values()]
+        return {"prior_parameters": np.array(values, dtype=float)}
+
+    @cached_property
+    def prior_structure(self) -> Hashable:
+        return tuple((name, prior.dist, *prior.parameters) for name, prior in self.priors.items())
+
+    def declare_priors(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Add the parameters to the current model; `data` holds `prior_arrays` as `pm.Data`."""
+        places = itertools.count()
+        return {
+            name: _variable(prior, {key: data["prior_parameters"][next(places)] for key in prior.parameters}, name)
+            for name, prior in self.priors.items()
+        }
+
+    @cached_property
+    def _prior_sampler(self) -> Callable[..., list[np.ndarray]]:
+        size = pt.lscalar("size")
+        return forward_sampler([size], [_variable(p, p.parameters, size=size) for p in self.priors.values()])
+
+    def draw_prior(self, size: int, rng: np.random.Generator) -> Arrays:
+        return dict(zip(self.priors, self._prior_sampler(rng, size), strict=True))

@@ -1,0 +1,1 @@
+"""Survey files, as ecologists keep them."""

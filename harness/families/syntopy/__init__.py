@@ -1,0 +1,1 @@
+"""Syntopy: do sister species meet at the same sites?"""

@@ -1,0 +1,149 @@
+"""The config of the syntopy models."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from harness.core.schema import (
+    NON_NEGATIVE,
+    REAL,
+    Cell,
+    Count,
+    DataSettings,
+    Domain,
+    ModelSettings,
+    Positive,
+    Probability,
+    Section,
+    Text,
+    check_truth,
+)
+
+PREDICTORS = ("res_div", "hab_pref", "prod", "sympatry")
+MAX_SITES = 1_000_000
+_ROUTE_DESIGN = ("routes_mean", "routes_size", "rate_alpha", "rate_beta", "predictor_sd")
+_SYMPATRY_DESIGN = ("sympatry_alpha", "sympatry_beta")
+_STOP_DESIGN = ("stops", "local_concentration", "local_rate_min", "local_rate_max", "min_margin")
+
+
+class SyntopyModel(ModelSettings):
+    scale: Literal["route", "stop", "joint"]
+    pair_effect: bool
+    latent: Literal["integrated", "noncentered", "centered"]
+
+
+class SyntopyDesign(Section):
+    num_pairs: Annotated[Count, Field(le=100_000)] | None
+    detection: Probability
+    routes_mean: Annotated[Positive, Field(le=10_000)]
+    routes_size: Annotated[Positive, Field(ge=0.1)]
+    rate_alpha: Positive
+    rate_beta: Positive
+    predictor_sd: Annotated[Positive, Field(le=1000)]
+    sympatry_alpha: Positive
+    sympatry_beta: Positive
+    stops: Annotated[Count, Field(le=10_000)]
+    local_concentration: Positive
+    local_rate_min: Probability
+    local_rate_max: Probability
+    min_margin: Annotated[int, Field(ge=0)]
+
+
+class SyntopyColumns(Section):
+    k: Text = "k"
+    m1: Text = "m1"
+    m2: Text = "m2"
+    N: Text = "N"
+    k_stops: Text = "k_stops"
+    m1_stops: Text = "m1_stops"
+    m2_stops: Text = "m2_stops"
+    S_total: Text = "S_total"
+    species: Text | None = None
+
+
+class SyntopyData(DataSettings):
+    stops_path: Text | None = None
+    layout: Literal["pairs", "presence"] = "pairs"
+    predictors: list[Text] | None = None
+    columns: SyntopyColumns = SyntopyColumns()
+
+
+class SyntopyCell(Cell):
+    model: SyntopyModel
+    design: SyntopyDesign
+    data: SyntopyData
+
+    sizes = ("num_pairs",)
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        if self.data.predictors is not None:
+            return tuple(self.data.predictors)
+        return () if self.data.layout == "presence" else PREDICTORS
+
+    @property
+    def betas(self) -> list[str]:
+        return ["beta_0", *(f"beta_{name}" for name in self.predictors)]
+
+    @property
+    def effect_sd(self) -> str | None:
+        if self.model.scale != "route":
+            return "sigma_route"
+        return "sigma_pair" if self.model.pair_effect else None
+
+    def domains(self) -> dict[str, Domain]:
+        return dict.fromkeys(self.betas, REAL) | ({self.effect_sd: NON_NEGATIVE} if self.effect_sd else {})
+
+    def prior_key(self, parameter: str) -> str:
+        return parameter if parameter in self.priors else "beta"
+
+    def idle_keys(self) -> dict[str, str]:
+        idle = super().idle_keys()
+        if self.effect_sd is None:
+            idle["model.latent"] = "this model has no random effect"
+        if self.model.scale == "route":
+            keys = ["truth.sigma_route", *(f"design.{key}" for key in _STOP_DESIGN)]
+            keys += [f"data.columns.{key}" for key in ("k_stops", "m1_stops", "m2_stops", "S_total")]
+            idle |= dict.fromkeys(keys, f"{self.model.name} sees no stops")
+        if self.model.scale == "stop":
+            keys = [f"data.columns.{key}" for key in ("k", "m1", "m2", "N")]
+            idle |= dict.fromkeys(keys, "stop tables use k_stops, m1_stops, m2_stops and S_total")
+        if self.data.layout != "presence":
+            idle["data.columns.species"] = "it applies to data.layout=presence"
+        if self.data.path:
+            keys = [f"design.{key}" for key in (*_ROUTE_DESIGN, *_SYMPATRY_DESIGN, *_STOP_DESIGN)]
+            idle |= dict.fromkeys(keys, "margins and predictors come from data.path")
+        return idle
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        model, design, data = self.model, self.design, self.data
+        if model.pair_effect and model.scale != "route":
+            raise ValueError(f"model.pair_effect: belongs to syntopy_route alone, not to {model.name}")
+        if design.local_rate_min > design.local_rate_max:
+            raise ValueError("design.local_rate_min: must not exceed design.local_rate_max")
+        if design.min_margin > design.stops:
+            raise ValueError("design.min_margin: must not exceed design.stops")
+        if data.path is None and design.num_pairs is None:
+            raise ValueError("design.num_pairs: needs a value")
+        if data.path is None and self.predictors != PREDICTORS:
+            raise ValueError("data.predictors: needs data.path; the simulator draws the four standard ones")
+        if len(set(self.betas)) < len(self.betas):
+            raise ValueError("data.predictors: a name is repeated, or is 0, which names the intercept")
+        if data.path and (model.scale == "joint") != (data.stops_path is not None):
+            raise ValueError("data.stops_path: syntopy_joint needs it, and the other models take none")
+        if data.layout == "presence" and (model.scale != "route" or self.predictors):
+            raise ValueError("data.layout: a presence matrix suits syntopy_route, without predictors")
+        sds = dict.fromkeys(("sigma_route", "sigma_pair"), NON_NEGATIVE)
+        check_truth(self.truth, dict.fromkeys(self.betas, REAL) | sds)
+        for key in self.priors:
+            if key not in ("beta", *self.betas, *sds):
+                raise ValueError(f"priors.{key}: unknown key; choose from beta, {', '.join([*self.betas, *sds])}")
+        return self
+
+    def load_inputs(self) -> dict[str, Any]:
+        if self.data.path is None:
+            return {}
+        from harness.families.syntopy.files import read_pairs  # pandas is slow to import
+
+        return read_pairs(self, self.data.path)

@@ -1,0 +1,94 @@
+"""Synthetic syntopy data. It shares no code with the likelihood, so that a mistake cannot cancel.
+
+A dataset has `design` (a row of predictors per pair, led by 1), `routes` (a table k, m1, m2, N per
+pair), `stops` (a table per shared route) and `stop_pair` (the pair of each).
+"""
+
+import math
+
+import numpy as np
+
+from harness.core.protocols import Arrays
+from harness.families.syntopy.schema import SyntopyDesign
+from harness.toolkit.jit import kernel
+
+
+@kernel
+def _invert(margins: np.ndarray, log_odds: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    tables = np.empty((len(margins), 4), np.int64)
+    largest = margins[:, 2].max() if len(margins) else 0
+    log_factorial = np.array([math.lgamma(i + 1.0) for i in range(largest + 1)])
+    mass = np.empty(largest + 1)
+    for row in range(len(margins)):
+        m1, m2, n = margins[row, 0], margins[row, 1], margins[row, 2]
+        support = range(max(0, m1 + m2 - n), min(m1, m2) + 1)
+        top, total = -np.inf, 0.0
+        for k in support:
+            cells = log_factorial[k] + log_factorial[m1 - k] + log_factorial[m2 - k] + log_factorial[n - m1 - m2 + k]
+            mass[k] = k * log_odds[row] - cells
+            top = max(top, mass[k])
+        for k in support:
+            total += math.exp(mass[k] - top)
+            mass[k] = total
+        for k in support:
+            tables[row, 0] = k
+            if mass[k] > uniform[row] * total:
+                break
+        tables[row, 1], tables[row, 2], tables[row, 3] = m1, m2, n
+    return tables
+
+
+def draw_tables(margins: np.ndarray, log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Tables (k, m1, m2, N) for rows of margins (m1, m2, N)."""
+    return _invert(np.ascontiguousarray(margins), log_odds, rng.random(len(margins)))
+
+
+def record(tables: np.ndarray, detection: float, rng: np.random.Generator) -> np.ndarray:
+    """The tables as counted when each presence is recorded with probability `detection`."""
+    if detection == 1:
+        return tables
+    k, m1, m2, n = tables.T
+    first = rng.binomial(k, detection)
+    both = rng.binomial(first, detection)
+    only_second = rng.binomial(m2 - first, detection)
+    return np.stack([both, first + rng.binomial(m1 - k, detection), both + only_second, n], axis=1)
+
+
+def draw_pairs(design: SyntopyDesign, pairs: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The design matrix and the route margins."""
+    size = design.routes_size
+    routes = rng.negative_binomial(size, size / (size + design.routes_mean), pairs)
+    held = rng.binomial(routes[:, None], rng.beta(design.rate_alpha, design.rate_beta, (pairs, 2)))
+    matrix = np.ones((pairs, 5))
+    matrix[:, 1:4] = design.predictor_sd * rng.standard_normal((pairs, 3))
+    # Stretching over 5-100% first would change nothing: standardising undoes any linear map.
+    sympatry = rng.beta(design.sympatry_alpha, design.sympatry_beta, pairs)
+    sympatry -= sympatry.mean()
+    spread = math.sqrt(sympatry @ sympatry / max(pairs - 1, 1))
+    matrix[:, 4] = sympatry / spread if spread else 0.0
+    return matrix, np.column_stack([held, routes])
+
+
+def draw_stop_margins(design: SyntopyDesign, route_margins: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Margins for one shared route per row of `route_margins`."""
+    share = route_margins[:, :2] / route_margins[:, 2:]
+    shapes = design.local_concentration * np.stack([share, 1 - share])
+    rates = np.where(share == 1, 1.0, rng.beta(*np.where(share == 1, 1.0, shapes)))
+    held = rng.binomial(design.stops, rates.clip(design.local_rate_min, design.local_rate_max))
+    return np.column_stack([np.maximum(held, design.min_margin), np.full(len(held), design.stops)])
+
+
+def resize(pilot: Arrays, pairs: int, rng: np.random.Generator) -> Arrays:
+    """A pilot with another number of pairs: whole copies, then a sample of pairs without replacement."""
+    have = len(pilot["design"])
+    chosen = np.concatenate([np.tile(np.arange(have), pairs // have), rng.permutation(have)[: pairs % have]])
+    edges = np.searchsorted(pilot["stop_pair"], np.arange(have + 1))
+    lengths = np.diff(edges)[chosen]
+    stop_pair = np.repeat(np.arange(pairs), lengths)
+    rows = np.arange(len(stop_pair)) + (edges[chosen] - np.cumsum(lengths) + lengths)[stop_pair]
+    return {
+        "design": pilot["design"][chosen],
+        "routes": pilot["routes"][chosen],
+        "stops": pilot["stops"][rows],
+        "stop_pair": stop_pair,
+    }

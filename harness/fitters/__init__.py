@@ -1,0 +1,1 @@
+"""Ways to fit a dataset. They know nothing of any one model."""

@@ -1,0 +1,1 @@
+"""The engines that fit any PyMC model, and the kernels that make them fast."""

@@ -1,0 +1,199 @@
+"""Adaptive importance sampling, for models with few parameters.
+
+Each round draws from a mixture fitted to the posterior so far, and all draws are weighed against
+the pool of mixtures (Cornuet, Marin, Mira & Robert 2012).
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from harness.core.protocols import Arrays, Posterior
+from harness.fitters.pymc import laplace
+from harness.fitters.pymc.batched import BatchedModel
+from harness.fitters.pymc.normal_scores import prior_quantiles, scores_of, to_unconstrained
+from harness.toolkit.jit import kernel
+
+MAX_PARETO_K = 0.7
+_BUDGET = 150  # evaluations per effective draw asked for, before giving up
+_BATCH = 4096  # bounds the memory of one evaluation
+_DEGREES = 7
+
+
+@dataclass(frozen=True)
+class _Component:
+    """`count` draws from a multivariate t."""
+
+    centre: np.ndarray
+    root: np.ndarray
+    degrees: int
+    count: int
+
+
+def _mixture(centre: np.ndarray, root: np.ndarray, tails: list[laplace.Shape], count: int) -> list[_Component]:
+    """The fit, a wider copy, the tails, and the prior wherever one of its draws could land on the posterior."""
+    parts = [_Component(centre, 2 * root, 5, count // (10 if tails else 6))]
+    parts += [_Component(*tail, _DEGREES, count // (3 * len(tails))) for tail in tails]
+    if abs(np.linalg.det(root)) > 1e-4:
+        parts.append(_Component(0 * centre, np.eye(len(centre)), 31, count // 10))
+    return [_Component(centre, root, _DEGREES, count - sum(part.count for part in parts)), *parts]
+
+
+def _draw(part: _Component, rng: np.random.Generator) -> np.ndarray:
+    stretch = np.sqrt(part.degrees / rng.chisquare(part.degrees, (part.count, 1)))
+    return part.centre + (rng.standard_normal((part.count, len(part.centre))) * stretch) @ part.root.T
+
+
+@kernel
+def _add_density(
+    total: np.ndarray, scores: np.ndarray, centre: np.ndarray, root: np.ndarray, degrees: int, count: int
+) -> None:
+    size = len(centre)
+    inverse = np.linalg.inv(root)
+    gammas = math.exp(math.lgamma((degrees + size) / 2) - math.lgamma(degrees / 2))
+    scale = count * gammas * abs(np.linalg.det(inverse)) / (degrees * math.pi) ** (size / 2)
+    for draw in range(len(scores)):
+        distance = 0.0
+        for i in range(size):
+            whitened = 0.0
+            for j in range(size):
+                whitened += inverse[i, j] * (scores[draw, j] - centre[j])
+            distance += whitened * whitened
+        total[draw] += scale * (1 / math.sqrt(1 + distance / degrees)) ** (degrees + size)
+
+
+@kernel
+def _own_ess(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Per row of `values`, the number of independent draws that would give its mean as precisely."""
+    weights = weights / weights.sum()
+    ess = np.empty(len(values))
+    for row in range(len(values)):
+        mean = variance = error = 0.0
+        for draw in range(len(weights)):
+            mean += weights[draw] * values[row, draw] if weights[draw] > 0 else 0.0
+        for draw in range(len(weights)):
+            spread = weights[draw] * (values[row, draw] - mean) ** 2 if weights[draw] > 0 else 0.0
+            variance, error = variance + spread, error + weights[draw] * spread
+        ess[row] = variance / error if error > 0 else 1 / (weights @ weights)
+    return ess
+
+
+def _refit(scores: np.ndarray, log_weights: np.ndarray, previous: _Component) -> laplace.Shape:
+    """The weighted mean and a root of the covariance, tempered where a few draws hold all the weight."""
+    for power in 0.7 ** np.arange(40):
+        weights = np.exp(power * log_weights)
+        weights /= weights.sum()
+        if weights @ weights < 1 / (8 * len(previous.centre) + 10):
+            break
+    centre = weights @ scores
+    offsets = scores - centre
+    covariance = 0.9 * (offsets.T * weights) @ offsets + 0.02 * previous.root @ previous.root.T
+    return centre, np.linalg.cholesky(covariance)
+
+
+def _pareto_k(log_weights: np.ndarray) -> float:
+    """NaN where no weight is 4 times the mean: there is then no tail to fit, and an estimate would be noise."""
+    if np.exp(log_weights).mean() > 0.25:
+        return np.nan
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(array_stats.psislw(-np.maximum(log_weights, -700))[1], nan=np.inf))
+
+
+def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Systematic resampling in random order. Any evenly spaced subset is a systematic sample too,
+    so it repeats a draw only if that draw holds more than the subset's spacing."""
+    order = rng.permutation(len(weights))
+    edges = np.cumsum(weights[order])
+    return order[np.searchsorted(edges, (np.arange(count) + rng.random()) * (edges[-1] / count))]
+
+
+class ImportanceSampler:
+    def __init__(self, model: BatchedModel) -> None:
+        self._model = model
+        self._quantiles: dict[bytes, np.ndarray | None] = {}
+
+    def sample(self, target_ess: int, rng: np.random.Generator) -> Posterior | None:
+        """The posterior at the model's current data, or None if the checks cannot be met."""
+        model = self._model
+        key = b"".join(array.get_value(borrow=True).tobytes() for array in model.log_priors.get_shared())
+        if key not in self._quantiles:
+            if len(self._quantiles) > 256:
+                self._quantiles.clear()
+            self._quantiles[key] = prior_quantiles(model)
+        quantiles = self._quantiles[key]
+        if quantiles is None:
+            return None
+
+        def evaluate(scores: np.ndarray) -> list[np.ndarray]:
+            points, log_jacobian = to_unconstrained(scores, quantiles)
+            log_density, *values = model.evaluate(points)
+            return [np.fmax(log_density + log_jacobian, -np.inf), *values]
+
+        starts = np.array([np.zeros(model.dimension), scores_of(np.zeros(model.dimension), quantiles)])
+        start = starts[evaluate(starts)[0].argmax()] if np.abs(starts[1]).max() > 1 else starts[0]
+        try:
+            return self._adapt(evaluate, start, target_ess, rng)
+        except np.linalg.LinAlgError:  # the proposal has collapsed
+            return None
+
+    def _adapt(
+        self,
+        evaluate: Callable[[np.ndarray], list[np.ndarray]],
+        start: np.ndarray,
+        target_ess: int,
+        rng: np.random.Generator,
+    ) -> Posterior | None:
+        centre, root = laplace.approximate(lambda scores: evaluate(scores)[0], start)
+        tails = first_tails = laplace.long_tails(lambda scores: evaluate(scores)[0], centre, root)
+        pool: list[_Component] = []
+        batches: list[list[np.ndarray]] = []
+        scores, proposal = np.empty((0, len(centre))), np.empty(0)
+        count = int(1.9 * min(max(target_ess, 400), 1000))
+        while len(scores) < _BUDGET * max(target_ess, 400):
+            parts = _mixture(centre, root, tails, count)
+            fresh = np.concatenate([_draw(part, rng) for part in parts])
+            batches += [evaluate(fresh[first : first + _BATCH]) for first in range(0, count, _BATCH)]
+            fresh_proposal = np.zeros(count)
+            for part in pool:
+                _add_density(fresh_proposal, fresh, part.centre, part.root, part.degrees, part.count)
+            scores, proposal = np.concatenate([scores, fresh]), np.concatenate([proposal, fresh_proposal])
+            for part in parts:
+                _add_density(proposal, scores, part.centre, part.root, part.degrees, part.count)
+            pool += parts
+
+            log_density, *values = (np.concatenate(column) for column in zip(*batches, strict=True))
+            log_weights = log_density - np.log(proposal)
+            if not np.isfinite(log_weights.max()):
+                return None
+            log_weights -= log_weights.max()
+            weights = np.exp(log_weights)
+            draws = dict(zip(self._model.names, values, strict=True))
+            weights_ess = weights.sum() ** 2 / (weights @ weights)
+            chosen = _resample(weights, max(int(3 * weights_ess), 1), rng)
+            # Judged after resampling, so that the ESS is that of the draws handed back.
+            ess = self._ess(draws, np.bincount(chosen, minlength=len(weights)).astype(float))
+            least = min(weights_ess, *ess.values())
+            if least >= target_ess and not (pareto_k := _pareto_k(log_weights)) >= MAX_PARETO_K:
+                return Posterior(
+                    draws={name: value[chosen] for name, value in draws.items()},
+                    engine="importance",
+                    ess=ess,
+                    diagnostics={"pareto_k": pareto_k, "evaluations": len(scores)},
+                )
+            centre, root = _refit(scores, log_weights, parts[0])
+            # Squaring the weights finds where the proposal has been thinnest.
+            tails = [*first_tails, _refit(scores, 2 * log_weights, parts[0])]
+            missing = 1.1 * target_ess / least - 1
+            count = int(len(scores) * min(max(missing, 0.25), 1.0 if least > 200 else 0.5))
+        return None
+
+    def _ess(self, draws: Arrays, weights: np.ndarray) -> dict[str, float]:
+        """The least ESS among each parameter's elements."""
+        columns = [draws[name].reshape(len(weights), -1).T for name in self._model.parameters]
+        ess = iter(_own_ess(np.concatenate(columns), weights).tolist())
+        return {
+            name: min(next(ess) for _ in column) for name, column in zip(self._model.parameters, columns, strict=True)
+        }
