@@ -1,33 +1,28 @@
 import numpy as np
-import pymc as pm
 import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
 from harness.config.study import compose_study
-from harness.fitters.chains import ChainEngine
+from harness.fitters.chains import Chains, sample_chains
 
 
-class Scripted(ChainEngine):
+class Scripted:
     """Autoregressive chains, with the given faults."""
 
-    name = "scripted"
-
     def __init__(self, memory=0.0, offset=0.0, scale=1.0, divergences=0):
-        with pm.Model() as model:
-            pm.Normal("x")
-        super().__init__(model, None)
         self.script, self.runs = (memory, offset, scale, divergences), []
 
-    def run(self, data, run):
+    def run(self, run):
         memory, offset, scale, divergences = self.script
         self.runs.append(run)
         noise = np.random.default_rng(run.seed).standard_normal((run.chains, run.draws))
-        return {"x": scale * lfilter([1], [1, -memory], noise) + offset * np.arange(run.chains)[:, None]}, divergences
+        draws = scale * lfilter([1], [1, -memory], noise) + offset * np.arange(run.chains)[:, None]
+        return Chains({"x": draws}, divergences)
 
     def fit(self, **changes):
         settings = compose_study({"engine": changes}).points[0].cell.engine
-        return self.sample({}, settings, np.random.default_rng(0))
+        return sample_chains(self.run, ["x"], settings, np.random.default_rng(0))
 
 
 def test_slow_chains_run_longer_until_their_bulk_ess_is_met():

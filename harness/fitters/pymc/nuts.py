@@ -8,7 +8,7 @@ import pymc as pm
 from pytensor.gradient import NullTypeGradError
 
 from harness.core.protocols import Arrays, Compiling
-from harness.fitters.chains import Run
+from harness.fitters.chains import Chains, Run
 from harness.fitters.pymc.plain_pymc import PlainPymc
 
 
@@ -28,7 +28,7 @@ class Nuts(PlainPymc):
             compiled.initial_point_func(0)
             self._compiled, self.name = compiled, "nuts"
 
-    def run(self, data: Arrays, run: Run) -> tuple[Arrays, int]:
+    def run(self, data: Arrays, run: Run) -> Chains:
         if self._compiled is None:
             return super().run(data, run)
         used = {variable.name for variable in self._compiled.shared_var_keys}
@@ -50,4 +50,4 @@ class Nuts(PlainPymc):
             columns = [chain.column(variable.name)[-run.draws :] for chain in chains]
             values = np.array([(c.flatten() if variable.ndim else c).to_numpy() for c in columns])
             draws[variable.name] = values.reshape(run.chains, run.draws, *self._compiled.shapes[variable.name])
-        return draws, sum(chain.column("diverging")[-run.draws :].true_count for chain in statistics)
+        return Chains(draws, sum(chain.column("diverging")[-run.draws :].true_count for chain in statistics))
