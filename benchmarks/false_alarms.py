@@ -18,8 +18,8 @@ def exact_study(replicates: int, rng: np.random.Generator, fixed: float | None =
     observed = truth + rng.standard_normal(replicates)
     draws = observed[:, None] / 2 + np.sqrt(0.5) * rng.standard_normal((replicates, scores.RANK_DRAWS))
     table = scores.score(draws, truth)
-    table[:, scores.COLUMN["rank"]] = scores.ranks(draws, truth, rng)
-    return pd.DataFrame(table, columns=scores.SCORES)
+    table["rank"] = scores.ranks(draws, truth, rng)
+    return pd.DataFrame(table)
 
 
 def gate_passes(rate: float, rng: np.random.Generator) -> bool:

@@ -1,94 +1,78 @@
-"""Planted faults. Each enters by `model.family` or `engine.sampler`, as a user's own class would."""
+"""Planted faults. Each replaces a part of a shipped model, as a user's own function would."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
-import pymc as pm
+from numpy.random import Generator
 from scipy.stats import nchypergeom_fisher
 
-from harness.core.protocols import Arrays, Posterior, Values
-from harness.core.schema import EngineSettings
-from harness.families.occupancy.family import Occupancy
-from harness.families.syntopy.family import Syntopy
-from harness.fitters.pymc.auto import Auto
+from harness.core.protocols import Simulate
+from harness.core.records import Arrays, Posterior, Values
+from harness.families.syntopy.simulate import draw_tables
+
+Fit = Callable[[Arrays, Generator], Posterior]
+BETAS = ("beta_0", "beta_res_div", "beta_hab_pref", "beta_prod", "beta_sympatry")
 
 
-class ReseededScipy(Syntopy):
+def reseeded_scipy(parameters: Values, rng: Generator, built_in: Simulate) -> tuple[Arrays, Values]:
     """A subtler form of docs/examples/reseeded.py: SciPy's sampler does not map one uniform draw to one quantile."""
-
-    def draw_tables(self, margins: np.ndarray, log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        seed = rng.integers(2**32)
-        shared = [
-            nchypergeom_fisher.rvs(n, m1, m2, odds, random_state=np.random.default_rng(seed)) if m1 and m2 else 0
-            for (m1, m2, n), odds in zip(margins, np.exp(log_odds), strict=True)
-        ]
-        return np.column_stack([shared, margins])
-
-
-class OddsForLogOdds(Syntopy):
-    def draw_tables(self, margins: np.ndarray, log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return super().draw_tables(margins, np.exp(log_odds), rng)
+    data, truth = built_in(parameters, rng)
+    seed = rng.integers(2**32)
+    data["routes"][:, 0] = [
+        nchypergeom_fisher.rvs(n, m1, m2, odds, random_state=np.random.default_rng(seed)) if m1 and m2 else 0
+        for (_, m1, m2, n), odds in zip(data["routes"], np.exp(truth["log_odds"]), strict=True)
+    ]
+    return data, truth
 
 
-class M2ForTheRest(Syntopy):
-    def arrays(self, dataset: Arrays) -> Arrays:
-        routes = dataset["routes"].copy()
-        routes[:, 3] = routes[:, 1] + routes[:, 2]  # so that N - m1 is m2
-        return super().arrays(dataset | {"routes": routes})
+def odds_for_log_odds(parameters: Values, rng: Generator, built_in: Simulate) -> tuple[Arrays, Values]:
+    data, truth = built_in(parameters, rng)
+    return data | {"routes": draw_tables(data["routes"][:, 1:], np.exp(truth["log_odds"]), rng)}, truth
 
 
-class TightPrior(Syntopy):
-    @cached_property
-    def prior_arrays(self) -> Arrays:
-        return {name: value / 3 for name, value in super().prior_arrays.items()}
+def swapped(parameters: Values, rng: Generator, built_in: Simulate) -> tuple[Arrays, Values]:
+    wrong = dict(parameters)
+    for kind in ("mu", "sd"):
+        first, second = f"{kind}_detection", f"{kind}_occurrence"
+        wrong[first], wrong[second] = parameters[second], parameters[first]
+    data, truth = built_in(wrong, rng)
+    return data, truth | parameters
 
 
-class HalfTheData(Syntopy):
-    share = 0.5
-
-    def arrays(self, dataset: Arrays) -> Arrays:
-        kept = int(self.share * len(dataset["routes"]))
-        return super().arrays(dataset | {name: dataset[name][:kept] for name in ("routes", "design")})
+def intended_prior(rng: Generator) -> Values:
+    """For faults that make the fitted prior differ from the intended one."""
+    return {name: rng.normal(0, 3) for name in BETAS}
 
 
-class ReturnsThePrior(HalfTheData):
-    share = 0.0
+def intended_prior_with_pair_effect(rng: Generator) -> Values:
+    return intended_prior(rng) | {"sigma_pair": rng.gamma(2, 1 / 2)}
 
 
-class NoJacobian(Syntopy):
-    def build(self, dataset: Arrays) -> pm.Model:
-        with super().build(dataset) as model:
-            pm.Potential("cancel_the_jacobian", -pm.math.log(model[self.cell.effect_sd]))
-        return model
+def m2_for_the_rest(data: Arrays, rng: Generator, built_in: Fit) -> Posterior:
+    data["routes"][:, 3] = data["routes"][:, 1] + data["routes"][:, 2]  # so that N - m1 is m2
+    return built_in(data, rng)
 
 
-class Swapped(Occupancy):
-    def simulate(self, parameters: Values, rng: np.random.Generator) -> tuple[Arrays, Values]:
-        swapped = dict(parameters)
-        for kind in ("mu", "sd"):
-            first, second = f"{kind}_detection", f"{kind}_occurrence"
-            swapped[first], swapped[second] = parameters[second], parameters[first]
-        dataset, truth = super().simulate(swapped, rng)
-        return dataset, truth | parameters
+def half_the_data(data: Arrays, rng: Generator, built_in: Fit, share: float = 0.5) -> Posterior:
+    kept = int(share * len(data["routes"]))
+    return built_in(data | {name: data[name][:kept] for name in ("routes", "design")}, rng)
 
 
-class RichnessWithoutData(Occupancy):
-    def quantities(self, draws: Arrays, dataset: Arrays, rng: np.random.Generator) -> Arrays:
-        return super().quantities(draws, dataset, rng) | {"richness": rng.binomial(self.M, draws["omega"])}
+def richness_without_data(data: Arrays, rng: Generator, built_in: Fit) -> Posterior:
+    posterior = built_in(data, rng)
+    return replace(posterior, draws=posterior.draws | {"richness": rng.binomial(30, posterior.draws["omega"])})
 
 
-class Narrow(Auto):
-    scale, shift = 0.9, 0.0
-
-    def sample(self, data: Arrays, settings: EngineSettings, rng: np.random.Generator) -> Posterior:
-        posterior = super().sample(data, settings, rng)
-        draws = {
-            name: value.mean() + self.scale * (value - value.mean()) + self.shift * value.std()
-            for name, value in posterior.draws.items()
-        }
-        return replace(posterior, draws=draws)
+def narrow(data: Arrays, rng: Generator, built_in: Fit, scale: float = 0.9, shift: float = 0.0) -> Posterior:
+    posterior = built_in(data, rng)
+    draws = {
+        name: value.mean() + scale * (value - value.mean()) + shift * value.std()
+        for name, value in posterior.draws.items()
+    }
+    return replace(posterior, draws=draws)
 
 
-class Shifted(Narrow):
-    scale, shift = 1.0, 0.1
+returns_the_prior = partial(half_the_data, share=0.0)
+shifted = partial(narrow, scale=1.0, shift=0.1)

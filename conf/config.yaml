@@ -17,12 +17,6 @@ engine:
   target_ess: 400   # effective draws for every parameter
   pilot_ess: 10000  # the same, for the fit to a pilot dataset that truths are drawn from
   timeout: 600      # seconds per replicate, compiling aside
-  # For Markov chains, the fallback of auto included:
-  chains: 2
-  tune: 400
-  draws: null       # per chain; null: as many as target_ess needs
-  target_accept: 0.85
-  retries: 3        # longer or more careful runs, before a fit is flagged
 
 design: {}
 truth: {}

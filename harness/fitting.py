@@ -2,6 +2,7 @@
 
 import logging
 import traceback
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,15 @@ import yaml
 
 from harness.config.files import read_yaml
 from harness.config.overrides import flatten, show
-from harness.config.study import Study, command_line, validate
+from harness.config.study import Study, command_line, from_config, to_config
+from harness.core.records import Identity
 from harness.errors import InputError, RunError
-from harness.loading import locate
+from harness.loading import package_digest
 from harness.report.fit import Fit, fit_findings, posterior_table, to_tree, write_fit
 from harness.runs.folders import OUTPUTS, differences, require_ours
-from harness.runs.jobs import Job, package_digest
+from harness.runs.jobs import Job
 from harness.runs.replicate import Replicator
-from harness.runs.single import SingleFit, fit_dataset, predictive_check, quietly
+from harness.runs.single import SingleFit, as_in_a_worker, fit_dataset, predictive_check
 from harness.runs.store import (
     MANIFEST,
     CellStore,
@@ -36,17 +38,11 @@ log = logging.getLogger("harness")
 
 
 def _report(single: SingleFit, folder: Path, check: pd.DataFrame, read: str, about: dict[str, Any]) -> Fit:
-    labels = single.family.labels(single.dataset)
-    fit = Fit(
-        folder,
-        posterior_table(single.draws, single.posterior, labels, single.truth),
-        to_tree(single.draws, single.posterior.chains, labels),
-        check,
-        fit_findings(single.posterior, single.advice, check, read),
-        single.dataset,
-    )
+    with warnings.catch_warnings(action="ignore"):
+        table, tree = posterior_table(single), to_tree(single)
+    fit = Fit(folder, table, tree, check, fit_findings(single, check, read), single.dataset)
     about = about | {"versions": versions()}
-    write_fit(fit, about, lambda: single.family.figures(single.dataset, single.draws, single.truth))
+    write_fit(fit, about, lambda: single.model.figures(single.dataset, single.draws, single.truth))
     return fit
 
 
@@ -55,22 +51,24 @@ def fit_data(study: Study, job: Job) -> Fit:
     require_ours(folder, "fit.json")
     if (folder / MANIFEST).exists():
         raise InputError(f"output: {folder} holds a study; choose another folder")
-    with locked(folder), quietly():
+    with locked(folder):
         if (folder / "fit.json").exists() and (
-            changed := differences(read_json(folder / "fit.json")["identity"], job.identity)
+            changed := differences(read_json(folder / "fit.json")["identity"], job.identity.whole)
         ):
             raise InputError(f"output: {folder} holds another fit ({'; '.join(changed[:12])}); choose another folder")
         log.info("Fitting %s", " to ".join(filter(None, (study.name, job.cell.data.path))))
-        replicator = Replicator(job)
-        assert replicator.family.real is not None
         try:
-            single = fit_dataset(replicator, replicator.family.real, 0, {})
+            with as_in_a_worker(job):
+                replicator = Replicator(job)
+                assert replicator.model.real is not None
+                single = fit_dataset(replicator, replicator.model.real, 0, {})
+                check = predictive_check(job, single.posterior.draws)
         except Exception as error:
             raise RunError(f"the fit failed: {type(error).__name__}: {str(error).partition('\n')[0]}") from error
-        write_json(folder / "fit.json", {"identity": job.identity, "versions": versions()})
-        write_text(folder / "config.yaml", yaml.safe_dump(job.cell.model_dump(mode="json"), sort_keys=False))
+        write_json(folder / "fit.json", {"identity": job.identity.whole, "versions": versions()})
+        write_text(folder / "config.yaml", yaml.safe_dump(to_config(job.cell), sort_keys=False))
         about = {"name": f"Fit of {study.name}", "description": job.cell.data.path or "", "command": study.command}
-        return _report(single, folder, predictive_check(job, single.posterior.draws), job.inputs["description"], about)
+        return _report(single, folder, check, job.inputs.description, about)
 
 
 def _choose_cell(about: dict[str, Any], wanted: dict[str, Any]) -> int:
@@ -86,12 +84,11 @@ def _choose_cell(about: dict[str, Any], wanted: dict[str, Any]) -> int:
 
 def _stored_job(root: Path, entry: dict[str, Any]) -> Job:
     folder = CellStore(root, entry["id"]).folder
-    config = read_yaml(folder / "config.yaml")
-    cell = validate(locate(config.pop("schema", ""), "schema"), config)
+    cell = from_config(read_yaml(folder / "config.yaml"))
     identity = read_json(folder / "cell.json")["identity"]
     if identity["harness code"] != package_digest():
         log.warning("The harness has changed since this study ran, so the replay may differ from the stored result")
-    return Job(entry["labels"], cell, read_inputs(folder), identity | {"harness code": package_digest()})
+    return Job(entry["labels"], cell, read_inputs(folder), Identity({}, identity))
 
 
 def replay_replicate(root: Path, settings: dict[str, Any]) -> Fit:
@@ -102,15 +99,16 @@ def replay_replicate(root: Path, settings: dict[str, Any]) -> Fit:
     if not isinstance(replicate, int | np.integer) or not 0 <= replicate < entry["replicates"]:
         raise InputError(f"replicate: give a number from 0 to {entry['replicates'] - 1}")
     job, folder = _stored_job(root, entry), root / "replays" / f"{entry['id']}-{replicate}"
-    with locked(folder), quietly():
+    with locked(folder):
         try:
-            replicator = Replicator(job)
-            simulation = replicator.simulate(int(replicate))
-            for name, arrays in (("data", simulation.dataset), ("truth", simulation.truth)):
-                with writing(folder / f"{name}.npz") as temporary:
-                    np.savez(temporary, **arrays)
-            log.info("Its data and truth are in %s; fitting", folder)
-            single = fit_dataset(replicator, simulation.dataset, int(replicate), simulation.truth)
+            log.info("Fitting replicate %d, whose data and truth go in %s", replicate, folder)
+            with as_in_a_worker(job):
+                replicator = Replicator(job)
+                dataset, truth, _ = replicator.simulate(int(replicate))
+                for name, arrays in (("data", dataset), ("truth", truth)):
+                    with writing(folder / f"{name}.npz") as temporary:
+                        np.savez(temporary, **arrays)
+                single = fit_dataset(replicator, dataset, int(replicate), truth)
         except (KeyboardInterrupt, RunError):
             raise
         except BaseException as error:  # a panic in the sampler is no Exception

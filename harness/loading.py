@@ -1,46 +1,39 @@
-"""Find the Python object that a config value names."""
+"""Find the Python object that a config value names, and tell a user's code from a library's."""
 
 import contextlib
+import hashlib
 import importlib
 import os
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from types import FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from harness.errors import InputError
 
-_LIBRARY_FOLDERS = (f"{sysconfig.get_path('stdlib')}{os.sep}", f"{Path(__file__).parent}{os.sep}")
+_PACKAGE = Path(__file__).parent
+_LIBRARY_FOLDERS = (f"{sysconfig.get_path('stdlib')}{os.sep}", f"{_PACKAGE}{os.sep}")
+_NO_PART_IN_RESULTS = ("report", "gate", "config", "cli.py", "api.py", "planning.py", "fitting.py", "__main__.py")
 _handed: dict[str, Any] = {}
-_passing: dict[Path | None, dict[str, ModuleType]] = {}
+_entered: list[str] = []
 
 
 def refer(value: Any, key: str) -> str:
     """A reference that `locate` resolves to an object handed over in a Python call."""
-    reference = f"<python>:{key}"
-    _handed[reference] = value
-    return reference
+    _handed[f"<python>:{key}"] = value
+    return f"<python>:{key}"
 
 
 def names_file(reference: str) -> bool:
     return reference.rpartition(":")[0].endswith(".py")
 
 
-def _file_named(reference: str) -> Path:
-    return Path(reference.rpartition(":")[0]).resolve()
-
-
-def folder_named(*references: str) -> Path | None:
-    """The folder of the first `path/file.py:name` among them."""
-    return next((_file_named(reference).parent for reference in references if names_file(reference)), None)
-
-
-def module_named(reference: str) -> str | None:
-    """The module of a `package.module:name`."""
-    return None if reference in _handed or names_file(reference) else reference.rpartition(":")[0]
+def folders_of(references: Iterable[str]) -> list[str]:
+    files = [Path(reference.rpartition(":")[0]) for reference in references if names_file(reference)]
+    return list(dict.fromkeys(str(file.resolve().parent) for file in files))
 
 
 def locate(reference: str, key: str) -> Any:
@@ -51,8 +44,9 @@ def locate(reference: str, key: str) -> Any:
     if not source:
         raise InputError(f"{key}: write {reference!r} as file.py:name or package.module:name")
     try:
-        module = _run_file(_file_named(reference)) if names_file(reference) else importlib.import_module(source)
-    except Exception as error:
+        with script_imports(folders_of([reference])):
+            module = _run_file(Path(source).resolve()) if names_file(reference) else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
         raise InputError(f"{key}: cannot load {source}: {type(error).__name__}: {error}") from error
     if not hasattr(module, name):
         raise InputError(f"{key}: {source} has no {name!r}")
@@ -60,44 +54,35 @@ def locate(reference: str, key: str) -> Any:
 
 
 @contextlib.contextmanager
-def passing_imports(folder: Path | None) -> Iterator[None]:
-    """Import as a script in the folder would, and then take the user's modules out of sys.modules.
-
-    So they are pickled whole and never go stale. Files in one folder share them, until `forget_files`.
-    """
-    kept, before = _passing.setdefault(folder, {}), set(sys.modules)
-    sys.modules.update({name: module for name, module in kept.items() if name.partition(".")[0] not in before})
-    if folder:
-        sys.path.insert(0, str(folder))
+def script_imports(folders: list[str]) -> Iterator[None]:
+    """Import as a script in these folders would. What was loaded is then forgotten, so that it never goes stale."""
+    if set(folders) <= set(_entered):
+        yield
+        return
+    modules, path, entered = set(sys.modules), sys.path.copy(), len(_entered)
+    sys.path[:0] = folders
+    _entered.extend(folders)
+    importlib.invalidate_caches()
     try:
         yield
     finally:
-        fresh = [name for name in sys.modules if name.partition(".")[0] not in before]
-        kept |= {name: sys.modules.pop(name) for name in [n for n in fresh if is_users_module(sys.modules[n])]}
-        if folder:
-            sys.path.remove(str(folder))
-            if str(folder) not in sys.path:
-                sys.path.append(str(folder))  # for what its functions import when called
+        fresh = [name for name in sys.modules if name.partition(".")[0] not in modules]
+        for name in [name for name in fresh if is_users_module(sys.modules[name])]:
+            del sys.modules[name]
+        sys.path[:] = dict.fromkeys([*path, *(entry for entry in sys.path if entry not in folders)])
+        del _entered[entered:]
+        _run_file.cache_clear()
 
 
 @cache
 def _run_file(path: Path) -> ModuleType:
-    module = ModuleType(f"{path.stem}_file")
+    module = sys.modules[f"{path.stem}_file"] = ModuleType(f"{path.stem}_file")  # dataclasses look it up as it runs
     module.__file__ = str(path)
-    importlib.invalidate_caches()
-    sys.modules[module.__name__] = module  # dataclasses look their module up while it runs
     try:
-        with passing_imports(path.parent):
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
     finally:
         del sys.modules[module.__name__]
     return module
-
-
-def forget_files() -> None:
-    """Run each file again when it is next named, since it, its helpers or its data may have changed."""
-    _run_file.cache_clear()
-    _passing.clear()
 
 
 def is_users_file(file: str | None) -> bool:
@@ -115,12 +100,13 @@ def is_users_module(module: Any) -> bool:
     return is_users_file(about["__file__"])
 
 
-def is_installed(value: type | FunctionType) -> bool:
-    """Whether a class or function is a library's, and found there by its name."""
-    module = sys.modules.get(value.__module__)
-    if module is None or is_users_module(module):
-        return False
-    found: Any = module
-    for name in value.__qualname__.split("."):
-        found = getattr(found, name, None)
-    return found is value or (isinstance(value, type) and value.__module__ == "builtins")
+def files_digest(files: Iterable[Path]) -> str:
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in sorted(set(files)))).hexdigest()[:12]
+
+
+@cache
+def package_digest() -> str:
+    """Of the harness's own code that a replicate runs."""
+    return files_digest(
+        f for f in _PACKAGE.rglob("*.py") if f.relative_to(_PACKAGE).parts[0] not in _NO_PART_IN_RESULTS
+    )

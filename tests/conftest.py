@@ -41,7 +41,7 @@ def replicator(**settings):
 
 def toy(**changes):
     """Words for a study of the conjugate toy family, which needs no compiling."""
-    settings = {"model.family": f"{TOYS}:Conjugate", "engine.sampler": f"{TOYS}:Exact", **changes}
+    settings = {"model.family": f"{TOYS}:conjugate", "model.fitter": f"{TOYS}:exact", **changes}
     return [f"{key}={value}" for key, value in settings.items()]
 
 

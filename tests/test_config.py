@@ -95,7 +95,7 @@ def test_a_new_distribution_drops_the_old_parameters():
     ],
 )
 def test_a_new_distribution_keeps_the_swept_parameters(words, monkeypatch):
-    monkeypatch.setattr("harness.config.study._check_priors", lambda *arguments: None)
+    monkeypatch.setattr("harness.families.schema._check_prior", lambda *arguments: None)
     points = cells(*words.split())
     assert [p.cell.priors["beta"].parameters["sigma"] for p in points] == [
         p.labels["priors.beta.sigma"] for p in points

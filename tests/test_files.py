@@ -16,7 +16,7 @@ COUNTS = "species,a,b,c\nwrén,2,0,1\nowl,0,3,0\n"
 def load(text, model, encoding="utf-8", **data):
     if text is not None:
         Path("data.csv").write_bytes(text.encode(encoding))
-    return compose_study({"model": model, "data": {"path": "data.csv"} | data}).points[0].cell.load_inputs()["dataset"]
+    return compose_study({"model": model, "data": {"path": "data.csv"} | data}).points[0].cell.load_inputs().dataset
 
 
 def pairs(text, **options):

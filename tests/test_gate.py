@@ -20,7 +20,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 
 @pytest.fixture
 def toy_gate():
-    base = {"model.family": f"{TOYS}:Conjugate", "engine.sampler": f"{TOYS}:Exact", "replicates": 200}
+    base = {"model.family": f"{TOYS}:conjugate", "model.fitter": f"{TOYS}:exact", "replicates": 200}
     Path("gate.yaml").write_text(yaml.safe_dump({"checks": {"sbc": base | {"mode": "sbc"}, "recovery": base}}))
 
 
@@ -40,23 +40,23 @@ def test_the_gate_passes_only_with_its_own_baseline(cli, toy_gate):
 
 def test_the_gate_says_what_moved(cli, toy_gate):
     cli("gate", "update=true")
-    status, output = cli("gate", f"engine.sampler={TOYS}:Biased")
+    status, output = cli("gate", f"model.fitter={TOYS}:biased")
     assert status == 1 and "beta_0 bias" in output and "biased high" in output
     failed = ElementTree.parse("outputs/gate/junit.xml").findall(".//testcase[failure]")
     assert {"beta_0 bias", "beta_0 calibration"} <= {case.get("name") for case in failed}
-    status, output = cli("gate", f"engine.sampler={TOYS}:Broken")
+    status, output = cli("gate", f"model.fitter={TOYS}:broken")
     assert status == 1 and "only 0 of 200" in output
     assert cli("gate", "replicates=5")[0] == 2
 
 
 def test_a_few_enormous_errors_fail_the_gate(cli, toy_gate):
     cli("gate", "update=true")
-    status, output = cli("gate", "only=recovery", f"engine.sampler={TOYS}:SeldomWild")
+    status, output = cli("gate", "only=recovery", f"model.fitter={TOYS}:seldom_wild")
     assert status == 1 and "beta_0 wild fits" in output
 
 
 def test_max_failed_is_honoured(cli, toy_gate):
-    words = "gate", "only=sbc", "baseline=base.json", f"engine.sampler={TOYS}:OftenFails"
+    words = "gate", "only=sbc", "baseline=base.json", f"model.fitter={TOYS}:often_fails"
     cli("gate", "update=true", "baseline=base.json")
     assert (cli(*words)[0], cli(*words, "max_failed=0.3")[0]) == (1, 0)
 
@@ -93,7 +93,7 @@ def test_doubtful_results_are_retested(first, second, shares_baseline, passed):
     assert (settled.passed, settled.retested) == (passed, first == 0.01)
 
 
-@pytest.mark.parametrize("fault", [name for name, (check, _, _) in FAULTS.items() if check == "route_small"])
+@pytest.mark.parametrize("fault", [name for name, (check, _) in FAULTS.items() if check == "route_small"])
 def test_quick_planted_faults_are_caught(fault):
     verdict = gate_with(fault, seed=0)
     assert not verdict.passed and verdict.table["measure"][0] == "calibration"

@@ -12,12 +12,18 @@ from scipy import stats
 
 import harness
 from harness.loading import refer
+from harness.scoring.replicate import Rubric, score_draws
 
 pytestmark = pytest.mark.usefixtures("no_figures")
+RNG = np.random.default_rng(0)
 
 
 def own(model, **settings):
     return replicator(**{"model.function": refer(model, "model.function")}, **settings)
+
+
+def unsigned(one):
+    return {name for name, quantity in one.model.quantities.items() if quantity.support[0] >= 0}
 
 
 def custom(scale=1.0, **methods):
@@ -67,7 +73,7 @@ def test_ordered_elements_of_one_prior_are_drawn_as_order_statistics():
         pm.Normal(
             "y", pm.Normal("cuts", np.zeros(12), transform=ordered, initval=np.arange(12.0)), observed=np.zeros(12)
         )
-    draws = own(model).family.draw_prior(500, np.random.default_rng(0))["cuts"]
+    draws = own(model).model.simulator.prior(500, np.random.default_rng(0))["cuts"]
     assert stats.kstest(stats.norm.cdf(draws[:, 2]), stats.beta(3, 10).cdf).pvalue > 0.001
 
 
@@ -97,10 +103,11 @@ def test_truths_are_placed_in_their_range(name, inside, boundary, outside):
     with pm.Model() as model:
         mean = pm.Dirichlet("shares", np.ones(3)) + pm.ZeroSumNormal("effects", shape=3)
         pm.Normal("y", mean, pm.HalfNormal("sd"), observed=np.zeros(3))
-    assert own(model, truth={name: inside}).family.on_boundary({}) == set()
-    assert own(model).family.unsigned == {"sd", "shares"}
-    if boundary is not None:
-        assert own(model, truth={name: boundary}).family.on_boundary({}) == {name}
+    assert unsigned(own(model, truth={name: inside})) == {"sd", "shares"}
+    for truth, has_coverage in ((inside, True), (boundary, False)) if boundary is not None else ():
+        rubric = Rubric(False, 3, own(model, truth={name: truth}).model.quantities, frozenset([name]))
+        draws = {name: np.ones((100, *np.shape(truth)))}
+        assert np.isfinite(score_draws(draws, {name: truth}, {}, rubric, RNG)[name]["covered_89"]) == has_coverage
     with pytest.raises(harness.InputError, match=f"truth.{name}"):
         own(model, truth={name: outside})
 
@@ -108,7 +115,7 @@ def test_truths_are_placed_in_their_range(name, inside, boundary, outside):
 def test_a_fixed_truth_reaches_the_data_past_a_pilots_draws():
     with pm.Model() as model:
         pm.Normal("y", pm.Normal("theta", 0, pm.HalfNormal("tau"), shape=400), 0.01, observed=np.zeros(400))
-    family = own(model, truth={"tau": 10}).family
+    family = own(model, truth={"tau": 10}).model.simulator
     dataset, _ = family.simulate({"theta": np.zeros(400), "tau": 10}, np.random.default_rng(0))
     assert dataset["y"].std() == pytest.approx(10, abs=3.5 * 10 / np.sqrt(800))
 
@@ -134,8 +141,8 @@ def test_a_model_with_named_dimensions_is_calibrated_and_takes_truths():
     results = harness.sbc(named_dimensions, replicates=200, level=0.001)
     assert results.calibrated and results.cells["n"][0] == 200
     one = own(named_dimensions, truth={"noise": 0, "effects": [1, 0, -1]})
-    assert one.family.on_boundary({}) == {"noise"} and one.family.unsigned == {"shares", "noise", "floor"}
-    assert one.family.labels(one.simulate(0).dataset)["mean"] == ["a", "b", "c"]
+    assert one.model.quantities["noise"].support[0] == 0 and unsigned(one) == {"shares", "noise", "floor"}
+    assert one.model.quantities["mean"].dims == ("site",) and one.model.coords({}) == {"site": ["a", "b", "c"]}
     with pytest.raises(harness.InputError, match=r"truth\.floor"):
         own(named_dimensions, truth={"floor": 3})
 
@@ -143,7 +150,7 @@ def test_a_model_with_named_dimensions_is_calibrated_and_takes_truths():
 def test_an_interval_narrower_than_its_prior_bounds_the_truths():
     with pm.Model() as model:
         pm.Normal("y", pm.Uniform("mu", -2, 2, default_transform=Interval(0, 2), initval=1), observed=0)
-    draws = own(model).family.draw_prior(500, np.random.default_rng(0))["mu"]
+    draws = own(model).model.simulator.prior(500, np.random.default_rng(0))["mu"]
     assert stats.kstest(draws, stats.uniform(0, 2).cdf).pvalue > 0.001
 
 

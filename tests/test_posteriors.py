@@ -1,6 +1,7 @@
 """Whole fits, against reference posteriors and on awkward data."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from conftest import DATA, data_file, replicator
 
 import harness
 from harness.config.overrides import parse
-from harness.runs.single import fit_dataset, quietly
+from harness.runs.single import fit_dataset
 
 REFERENCE = json.loads((DATA / "reference.json").read_text())
 QUICK_CHAINS = [
@@ -26,9 +27,9 @@ SLOW_CHAINS = [
 
 
 def fit_real(**settings):
-    with quietly():
+    with warnings.catch_warnings(action="ignore"):
         runner = replicator(**settings)
-        return fit_dataset(runner, runner.family.real, 0, {})
+        return fit_dataset(runner, runner.model.real, 0, {})
 
 
 def case_settings(case):
@@ -52,7 +53,7 @@ def test_reference_posterior(case, changes, ess):
     for name, expected in REFERENCE[case]["posterior"].items():
         assert abs(fit.draws[name].mean() - expected["mean"]) < mean_tolerance * expected["sd"], name
         assert abs(fit.draws[name].std() / expected["sd"] - 1) < sd_tolerance, name
-    assert any("presses against M" in line for line in fit.advice) == (case == "nh17_small_M")
+    assert any(advice.label == "presses against M" for advice in fit.advice) == (case == "nh17_small_M")
 
 
 def test_ten_times_the_slots_give_the_same_richness():
@@ -63,9 +64,9 @@ def test_ten_times_the_slots_give_the_same_richness():
 
 def test_reported_ess_is_honest():
     """Repeated fits of one dataset scatter as their ESS says."""
-    with quietly():
+    with warnings.catch_warnings(action="ignore"):
         runner = replicator(**case_settings("stops"))
-        fits = [runner.fit_replicate(index, runner.family.real) for index in range(150)]
+        fits = [runner.fit(index, runner.model.real) for index in range(150)]
     expected = REFERENCE["stops"]["posterior"]["sigma_route"]
     scores = np.array(
         [(fit.draws["sigma_route"].mean() - expected["mean"]) * fit.ess["sigma_route"] ** 0.5 for fit in fits]
@@ -88,16 +89,16 @@ def test_reported_ess_is_honest():
     ids=str,
 )
 def test_awkward_designs_run(settings):
-    with quietly():
+    with warnings.catch_warnings(action="ignore"):
         record = replicator(**settings).run(0)
-    assert (record.status, record.flags, record.engine) == ("ok", "", "importance")
-    assert np.isfinite(record.scores[:, 1]).all()
+    assert (record.status, record.flags, record.engine) == ("ok", (), "importance")
+    assert all(np.isfinite(row["estimate"]) for row in record.scores.values())
 
 
 def test_no_data_gives_back_the_prior():
-    with quietly():
+    with warnings.catch_warnings(action="ignore"):
         runner = replicator(model="syntopy_stop", **{"design.routes_mean": 0.001, "engine.target_ess": 10_000})
-        posterior = runner.fit_replicate(0, runner.simulate(0).dataset)
+        posterior = runner.fit(0, runner.simulate(0).dataset)
     assert abs(posterior.draws["sigma_route"].mean() - 1) < 4 / np.sqrt(posterior.ess["sigma_route"])
     assert abs(np.mean(posterior.draws["beta_0"] ** 2) / 9 - 1) < 4 * np.sqrt(2 / posterior.ess["beta_0"])
 

@@ -26,7 +26,7 @@ def test_a_study_writes_the_promised_files(cli):
 
 
 def test_a_failed_calibration_is_said_in_words_and_arviz_plots_its_ranks():
-    results = harness.run(None, *toy(**{"engine.sampler": f"{TOYS}:Biased"}), mode="sbc", replicates=200)
+    results = harness.run(None, *toy(**{"model.fitter": f"{TOYS}:biased"}), mode="sbc", replicates=200)
     assert results.calibrated is False
     assert re.search("Calibration FAILED.*beta_0 is biased high", (results.folder / "report.html").read_text())
     with xr.open_datatree(results.folder / "ranks/cell-0.nc") as ranks:

@@ -25,7 +25,7 @@ from harness.runs.store import CellStore, locked
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 KILLS = int(os.environ.get("KILLS", 3))
-SLOW = toy(**{"engine.sampler": f"{TOYS}:Slow", "replicates": 130 * KILLS})
+SLOW = toy(**{"model.fitter": f"{TOYS}:slow", "replicates": 130 * KILLS})
 
 
 @pytest.fixture(autouse=True)
@@ -83,7 +83,7 @@ def test_only_what_is_new_is_computed(cli):
 def test_a_named_folder_refuses_another_config_data_or_code(cli):
     Path("mine.py").write_text(TOYS.read_text())
     Path("routes.csv").write_text((DATA / "routes.csv").read_text())
-    words = [*toy(**{"model.family": "mine.py:Conjugate"}), "mode=sbc", "data.path=routes.csv", "design.num_pairs=3"]
+    words = [*toy(**{"model.family": "mine.py:conjugate"}), "mode=sbc", "data.path=routes.csv", "design.num_pairs=3"]
     words += ["replicates=5", "output=out"]
     assert cli(*words)[0] == 0
     before = stored("out")
@@ -92,7 +92,7 @@ def test_a_named_folder_refuses_another_config_data_or_code(cli):
     assert "data contents" in cli(*words)[1]
     Path("mine.py").write_text(TOYS.read_text().replace("-0.5 *", "-0.6 *"))
     status, output = cli(*words)
-    assert status == 2 and "model code" in output
+    assert status == 2 and "model.family code" in output
     pd.testing.assert_frame_equal(before, stored("out"))
 
 
@@ -105,7 +105,7 @@ def test_each_kind_of_failure_costs_its_replicate_alone(cli, monkeypatch, tmp_pa
     pool.close()  # so that new workers see the variable
     monkeypatch.setenv("TROUBLE", str(tmp_path / "trouble"))
     Path("trouble").touch()
-    words = [*toy(**{"engine.sampler": f"{TOYS}:Troubled"}), "replicates=40", "engine.timeout=1"]
+    words = [*toy(**{"model.fitter": f"{TOYS}:troubled"}), "replicates=40", "engine.timeout=1"]
     assert cli(*words, "output=out")[0] == 0
     first = stored("out")
     assert set(first["status"]) == {"ok", "error", "killed", "timeout"}
@@ -116,12 +116,12 @@ def test_each_kind_of_failure_costs_its_replicate_alone(cli, monkeypatch, tmp_pa
     cli(*words, "output=calm")
     pd.testing.assert_frame_equal(stored("out"), stored("calm"))
     status, output = cli("replay", "out", f"replicate={first['replicate'][first['status'] == 'error'].iloc[0]}")
-    assert status == 1 and "in disturb" in output
+    assert status == 1 and "in troubled" in output
     assert {"data.npz", "traceback.txt"} <= {path.name for path in Path("out/replays").glob("*/*")}
 
 
 def test_a_cell_that_only_fails_stops_early_and_the_sweep_goes_on(cli):
-    words = [f"model.family={TOYS}:Conjugate", f"engine.sampler={TOYS}:Broken,{TOYS}:Exact"]
+    words = [f"model.family={TOYS}:conjugate", f"model.fitter={TOYS}:broken,{TOYS}:exact"]
     status, output = cli("-m", *words, "replicates=500", "output=out")
     assert status == 1 and "ValueError: no good" in " ".join(output.split())
     summary = pd.read_csv("out/summary.csv")
@@ -225,7 +225,7 @@ def test_replay_gives_the_stored_result():
 
 @pytest.mark.parametrize("mode", ["sbc", "recovery"])
 def test_a_fit_with_nan_draws_counts_as_failed(mode):
-    results = harness.run(None, *toy(**{"engine.sampler": f"{TOYS}:NotANumber"}), mode=mode, replicates=40)
+    results = harness.run(None, *toy(**{"model.fitter": f"{TOYS}:not_a_number"}), mode=mode, replicates=40)
     assert 0 < results.cells["n_failed"][0] < 40 and results.summary["bias"].notna().all()
     assert "the posterior of beta_0 holds NaN" in results.problems["reason"][0]
 

@@ -16,7 +16,7 @@ def normal_ranks(count, rng, shift=0.0, scale=1.0):
 
 
 def test_scores_by_hand():
-    row = dict(zip(scores.SCORES, scores.score(np.arange(1.0, 200)[None], np.array([20.0]))[0], strict=True))
+    row = scores.score(np.arange(1.0, 200)[None], np.array([20.0]))[0]
     expected = {"estimate": 100, "error": 80, "squared_error": 6400, "lower_89": 11, "upper_89": 189, "width_89": 178}
     expected |= {"variance": 199 * 200 / 12, "covered_50": 0, "covered_89": 1, "excludes_zero": 1, "wrong_sign": 0}
     assert {name: row[name] for name in expected} == pytest.approx(expected)

@@ -35,12 +35,9 @@ def test_posterior_sbc_passes_on_real_data(model):
 
 def test_posterior_sbc_fails_without_the_real_data(tmp_path):
     (tmp_path / "forgetful.py").write_text(
-        "from harness.families.syntopy.family import Syntopy\n"
-        "class Forgetful(Syntopy):\n"
-        "    def arrays(self, dataset):\n"
-        "        return super().arrays({name: value[:100] for name, value in dataset.items()})\n"
+        "def fit(data, rng, built_in):\n    return built_in({name: value[:100] for name, value in data.items()}, rng)"
     )
-    results = harness.run(None, ROUTES, "model.family=forgetful.py:Forgetful", mode="posterior_sbc", replicates=200)
+    results = harness.run(None, ROUTES, "model.fitter=forgetful.py:fit", mode="posterior_sbc", replicates=200)
     assert results.summary.query("reading != ''")["quantity"].tolist()[-1:] == ["log_likelihood"]
 
 

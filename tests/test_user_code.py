@@ -104,17 +104,17 @@ def test_ids_agree_between_processes_until_a_late_import_is_edited():
 
 
 def test_data_that_a_file_reads_is_read_again():
-    assert own("by_class").family.real["y"].tolist() == [0, 0]
+    assert own("by_class").model.real["y"].tolist() == [0, 0]
     Path("y.csv").write_text("9\n9\n")
-    assert own("by_class").family.real["y"].tolist() == [9, 9]
+    assert own("by_class").model.real["y"].tolist() == [9, 9]
 
 
 def test_an_edit_to_a_familys_helper_gets_a_new_id():
     source = TOYS.read_text().replace("import os", "import os, my_constants")
     Path("family.py").write_text(source.replace("rng.random(1)", "my_constants.SD * rng.random(1)"))
-    before = replicator(model={"family": "family.py:Conjugate"}).job.id
+    before = replicator(model={"family": "family.py:conjugate"}).job.id
     Path("my_constants.py").write_text("SD = 5.0")
-    assert replicator(model={"family": "family.py:Conjugate"}).job.id != before
+    assert replicator(model={"family": "family.py:conjugate"}).job.id != before
 
 
 IDIOM = """
@@ -146,7 +146,7 @@ IDIOMS = {
     "masked": ("Y = np.ma.masked_equal([1, 2], 3 - NUMBER)", "Y.sum()"),
     "scipy": ("DIST = norm(NUMBER, 1)", "DIST.mean() + norm.mean()"),
     "pydantic": ("class Settings(pydantic.BaseModel):\n sd: float = NUMBER", "Settings().sd"),
-    "unused clock": ("my_constants.STARTED, my_constants.SD = time.time(), NUMBER", "my_constants.SD"),
+    "set from outside": ("my_constants.SD = NUMBER", "my_constants.SD"),
 }
 
 
@@ -206,18 +206,21 @@ def test_workers_run_a_late_import_as_it_is_now_and_from_its_own_folder(no_figur
     assert estimates("b") == [8]
 
 
-def test_an_edited_module_must_be_reloaded():
+def test_an_imported_module_is_used_as_it_stands_in_memory():
     sys.path.insert(0, str(Path.cwd()))
-    Path("my_family.py").write_text(TOYS.read_text() + "\nfrom my_constants import SD")
-    before = replicator(model={"family": "my_family:Conjugate"}).job.id
+    Path("my_simulator.py").write_text("import my_constants\ndef run(truth, rng): return {'y': [my_constants.SD] * 2}")
+    model = {"function": "m.py:model", "simulator": "my_simulator:run"}
+    importlib.import_module("my_simulator")
+    before = replicator(model=model)
     Path("my_constants.py").write_text("SD = 5.0")
-    with pytest.raises(harness.InputError, match=r"my_constants\.py has changed.*reload it"):
-        replicator(model={"family": "my_family:Conjugate"})
+    unchanged = replicator(model=model)
     importlib.reload(sys.modules["my_constants"])
-    assert replicator(model={"family": "my_family:Conjugate"}).job.id != before
+    after = replicator(model=model)
+    assert before.job.id == unchanged.job.id != after.job.id
+    assert [one.simulate(0).dataset["y"][0] for one in (before, unchanged, after)] == [1, 1, 5]
 
 
-@pytest.mark.parametrize("family", ["my_family.family:Conjugate", "my_family/family.py:Conjugate"])
+@pytest.mark.parametrize("family", ["my_family.family:conjugate", "my_family/family.py:conjugate"])
 def test_a_family_in_a_folder_resumes(family):
     Path("my_family").mkdir()
     Path("my_family/__init__.py").touch()
@@ -225,13 +228,11 @@ def test_a_family_in_a_folder_resumes(family):
         "from harness.families.syntopy.schema import SyntopyCell\n"
         "class Cell(SyntopyCell):\n"
         "    def family(self):\n"
-        "        from my_family.family import Conjugate\n"
-        "        return Conjugate"
+        "        from my_family.family import conjugate\n"
+        "        return conjugate"
     )
-    hinted = TOYS.read_text().replace(
-        "class Conjugate(Family):", "from my_family.schema import Cell\nclass Conjugate(Family):"
-    )
-    Path("my_family/family.py").write_text(hinted.replace("    def build(", "    schema = Cell\n    def build("))
+    hinted = TOYS.read_text().replace("class Panic", "from my_family.schema import Cell\nclass Panic")
+    Path("my_family/family.py").write_text(hinted.replace("    def simulate(", "    print(Cell)\n    def simulate("))
     words = toy(**{"model.family": family, "replicates": 4, "n_jobs": 1})
     outputs = [start(*words).communicate() for _ in range(2)]
     assert ["4 of 4 fits to do" in "".join(outputs[0]), "0 of 4 fits to do" in "".join(outputs[1])] == [True, True], (

@@ -1,4 +1,4 @@
-"""A family and engines that test the pipeline without MCMC."""
+"""A family and fitters that test the pipeline without MCMC."""
 
 import os
 import time
@@ -6,97 +6,69 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.core.protocols import Family, Posterior
+from harness.core.protocols import Fitter, Model, Simulator
+from harness.core.records import Posterior
 
 
 class Panic(BaseException):
     pass
 
 
-class Conjugate(Family):
+def conjugate(cell, inputs):
     """beta_0 ~ Normal(0, 1), seen `num_pairs` times with unit noise."""
 
-    def draw_prior(self, size, rng):
-        return {"beta_0": rng.standard_normal(size)}
-
-    def simulate(self, parameters, rng):
-        y = parameters["beta_0"] + rng.standard_normal(self.cell.design.num_pairs)
+    def simulate(parameters, rng):
+        y = parameters["beta_0"] + rng.standard_normal(cell.design.num_pairs)
         return {"y": y, "dice": rng.random(1)}, {"beta_0": parameters["beta_0"]}
 
-    def build(self, dataset):
-        return None
-
-    def structure(self, dataset):
-        return None
-
-    def log_likelihood(self, draws, dataset):
+    def log_likelihood(draws, dataset):
         return -0.5 * ((dataset["y"] - draws["beta_0"][:, None]) ** 2).sum(axis=1)
 
-    def join(self, simulated, real):
-        raise NotImplementedError
+    simulator = Simulator(lambda size, rng: {"beta_0": rng.standard_normal(size)}, simulate)
+    return Model(simulator, Fitter(lambda *given: Posterior(exact(*given)), log_likelihood=log_likelihood))
 
 
-class Exact:
-    def __init__(self, model, compiling, one_mode):
-        pass
-
-    def sample(self, data, settings, rng):
-        self.disturb(data["dice"][0])
-        precision = 1 + len(data["y"])
-        draws = data["y"].sum() / precision + rng.standard_normal(settings.target_ess) / np.sqrt(precision)
-        return Posterior({"beta_0": self.distort(draws)}, "exact", {"beta_0": settings.target_ess})
-
-    def disturb(self, dice):
-        pass
-
-    def distort(self, draws):
-        return draws
+def exact(data, rng):
+    precision = 1 + len(data["y"])
+    return {"beta_0": data["y"].sum() / precision + rng.standard_normal(400) / np.sqrt(precision)}
 
 
-class Slow(Exact):
-    def disturb(self, dice):
-        time.sleep(0.02)
+def slow(data, rng):
+    time.sleep(0.02)
+    return exact(data, rng)
 
 
-class Biased(Exact):
-    def distort(self, draws):
-        return draws + draws.std()
+def biased(data, rng):
+    draws = exact(data, rng)["beta_0"]
+    return {"beta_0": draws + draws.std()}
 
 
-class NotANumber(Exact):
-    def distort(self, draws):
-        return draws if draws[0] < draws[1] else draws * np.nan
+def not_a_number(data, rng):
+    draws = exact(data, rng)["beta_0"]
+    return {"beta_0": draws if draws[0] < draws[1] else draws * np.nan}
 
 
-class SeldomWild(Exact):
-    def disturb(self, dice):
-        self.offset = 1000 * (dice < 0.03)
-
-    def distort(self, draws):
-        return draws + self.offset
+def seldom_wild(data, rng):
+    return {"beta_0": exact(data, rng)["beta_0"] + 1000 * (data["dice"] < 0.03)}
 
 
-class OftenFails(Exact):
-    def disturb(self, dice):
-        if dice < 0.17:
-            raise ValueError("no good")
+def often_fails(data, rng):
+    return broken(data, rng) if data["dice"] < 0.17 else exact(data, rng)
 
 
-class Broken(Exact):
-    def disturb(self, dice):
-        raise ValueError("no good")
+def broken(data, rng):
+    raise ValueError("no good")
 
 
-class Troubled(Exact):
+def troubled(data, rng):
     """Kills and hangs last only while the file that TROUBLE names exists."""
-
-    def disturb(self, dice):
-        lasting = Path(os.environ["TROUBLE"]).exists()
-        if dice < 0.1:
-            raise ValueError("bad data")
-        if dice < 0.2:
-            raise Panic("sampler panic")
-        if dice < 0.25 and lasting:
-            os.kill(os.getpid(), 9)
-        if dice < 0.3 and lasting:
-            time.sleep(60)
+    dice, lasting = data["dice"][0], Path(os.environ["TROUBLE"]).exists()
+    if dice < 0.1:
+        raise ValueError("bad data")
+    if dice < 0.2:
+        raise Panic("sampler panic")
+    if dice < 0.25 and lasting:
+        os.kill(os.getpid(), 9)
+    if dice < 0.3 and lasting:
+        time.sleep(60)
+    return exact(data, rng)

@@ -1,2 +1,6 @@
+# The keys of nuts apply wherever Markov chains take over.
+defaults:
+  - nuts
+  - _self_
+
 name: auto
-sampler: harness.fitters.pymc.auto:Auto

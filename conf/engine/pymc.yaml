@@ -1,2 +1,5 @@
+defaults:
+  - nuts
+  - _self_
+
 name: pymc
-sampler: harness.fitters.pymc.plain_pymc:PlainPymc

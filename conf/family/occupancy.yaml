@@ -2,7 +2,7 @@
 schema: harness.families.occupancy.schema:OccupancyCell
 
 model:
-  family: harness.families.occupancy.family:Occupancy
+  family: harness.families.occupancy.family:assemble
   latent: integrated    # or noncentered, centered
 
 design:

@@ -2,7 +2,7 @@
 schema: harness.families.syntopy.schema:SyntopyCell
 
 model:
-  family: harness.families.syntopy.family:Syntopy
+  family: harness.families.syntopy.family:assemble
   latent: integrated        # or noncentered, centered
   pair_effect: false
 

@@ -7,7 +7,7 @@ schema: harness.families.own.schema:OwnCell
 
 model:
   name: own
-  family: harness.families.own.family:Own
+  family: harness.families.own.family:assemble
   function: null        # file.py:name, returning a PyMC model; design.* and model.args.* are its arguments
   args: {}
   simulator: null       # (parameters, rng, **design) -> {observed variable or pm.Data name: values}

@@ -3,6 +3,7 @@
 import logging
 import shlex
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from harness.config.grid import Axes, combinations, is_named, override_axes, rea
 from harness.config.overrides import Settings, assign, flatten, show, within
 from harness.core.schema import Cell, RunSettings
 from harness.errors import InputError
-from harness.loading import forget_files, locate
+from harness.loading import locate
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Study:
     command: str
 
 
-def validate[M: BaseModel](schema: type[M], config: dict[str, Any]) -> M:
+def validate[M: BaseModel](schema: type[M], config: dict[str, Any], section_name: str = "") -> M:
     """Check a config, naming the first key at fault."""
     try:
         return schema.model_validate(config)
@@ -55,23 +56,40 @@ def validate[M: BaseModel](schema: type[M], config: dict[str, Any]) -> M:
             section: Any = schema
             for name in path[:-1]:
                 section = section.model_fields[name].annotation if name in section.model_fields else section
-            known = {*getattr(section, "model_fields", parent), *(() if path[:-1] else RunSettings.model_fields)}
+            known = {
+                *getattr(section, "model_fields", parent),
+                *(() if path[:-1] or section_name else RunSettings.model_fields),
+            }
             problem = f"unknown key; {suggest(path[-1], known - {path[-1]})}"
         elif first["type"] == "missing":
             problem = "needs a value"
         elif path:
             problem += f", got {show(first['input'])!r}"
+        key = ".".join(filter(None, (section_name, key)))
         raise InputError(f"{key}: {problem}" if key else problem) from None
 
 
-def _resolve(layers: list[Settings]) -> tuple[Cell, RunSettings, dict[str, Any]]:
-    """One cell, its run settings, and the default priors."""
+def from_config(config: dict[str, Any]) -> Cell:
+    """A cell's `schema`, and its engine's, name the classes that know their keys."""
+    config, engine = dict(config), dict(config["engine"])
+    config["engine"] = validate(locate(engine.pop("schema", ""), "engine.schema"), engine, "engine")
+    return validate(locate(config.pop("schema", ""), "schema"), config)
+
+
+def to_config(cell: Cell) -> dict[str, Any]:
+    config = cell.model_dump(mode="json")
+    for section, settings in ((config, cell), (config["engine"], cell.engine)):
+        section["schema"] = f"{type(settings).__module__}:{type(settings).__name__}"
+    return config
+
+
+def _resolve(layers: list[Settings]) -> tuple[Cell, RunSettings]:
     explicit = {key: value for layer in layers for key, value in layer.items()}
     choices = {group: str(explicit[group]) for group in GROUPS if group in explicit}
     if "model.function" in explicit:
         choices.setdefault("model", "own")
     config = defaults(choices)
-    schema, default_priors = locate(config.pop("schema"), "schema"), flatten(config["priors"])
+    schema, default_priors = locate(config["schema"], "schema"), deepcopy(config["priors"])
     if explicit.get("data.path") is not None:
         # The pilot stands in for the default sizes and truths.
         config["design"] |= dict.fromkeys(schema.sizes)
@@ -88,22 +106,11 @@ def _resolve(layers: list[Settings]) -> tuple[Cell, RunSettings, dict[str, Any]]
         raise InputError("n_jobs: should be at least 1, or -1 for a worker per core")
     if run.backend.address and run.backend.name != "dask":
         raise InputError("backend.address: needs backend=dask")
-    cell = validate(schema, config)
+    cell = from_config(config)
     if cell.mode == "posterior_sbc" and not cell.uses_pilot:
         raise InputError("data.path: mode=posterior_sbc needs a real dataset")
-    return cell, run, default_priors
-
-
-def _check_priors(cell: Cell, default_priors: dict[str, Any], checked: set[str]) -> None:
-    for name, domain in cell.domains().items():
-        key = cell.prior_key(name)
-        prior = cell.priors[key]
-        shipped = {k.partition(".")[2]: v for k, v in default_priors.items() if within(k, key)}
-        if prior.model_dump() != shipped and repr((prior, domain)) not in checked:
-            from harness.families.priors import check_prior  # PyMC is slow to import
-
-            check_prior(key, prior, domain)
-            checked.add(repr((prior, domain)))
+    cell.check_priors(default_priors)
+    return cell, run
 
 
 def _why_idle(key: str, cells: list[Cell]) -> str | None:
@@ -117,10 +124,9 @@ def _why_idle(key: str, cells: list[Cell]) -> str | None:
 
 
 def _points(below: list[Settings], axes: Axes, overrides: Settings) -> tuple[list[Point], RunSettings]:
-    points, checked = [], set[str]()
+    points = []
     for labels, layers in combinations(axes, overrides):
-        cell, run, default_priors = _resolve([*below, *layers])
-        _check_priors(cell, default_priors, checked)
+        cell, run = _resolve([*below, *layers])
         values = cell.model_dump()
         for key in dict.fromkeys(key for axis in axes.values() for step in axis for key in step.settings):
             if not any(within(key, axis) for axis in axes):
@@ -150,7 +156,6 @@ def command_line(settings: Mapping[str, Any], *verbs: str) -> str:
 
 def compose_study(settings: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Study:
     """`settings` are the user's overrides, with `study` and `grid`. `base` goes between them and the file."""
-    forget_files()
     given = dict(settings)
     below = dict(base or {})
     name = given.pop("study", None) or below.pop("study", None)

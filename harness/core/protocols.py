@@ -1,132 +1,71 @@
-"""What families and engines promise each other."""
+"""A study crosses a simulator with a fitter. Each is a few functions, most of them optional."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.random import Generator
 
-from harness.core.schema import Cell, EngineSettings
+from harness.core.records import Advice, Arrays, Posterior, Quantity, Values
 
 if TYPE_CHECKING:
-    import pymc as pm
+    from matplotlib.figure import Figure
 
-Arrays = dict[str, np.ndarray]
-"""A dataset, a model's `pm.Data` values, or draws with the draw on the first axis."""
-
-Values = dict[str, Any]
-"""One value per quantity."""
-
-Compiling = Callable[[str], AbstractContextManager[Any]]
-"""Entered around each compilation, with a name for it; the time limit of a fit pauses meanwhile."""
+Simulate = Callable[[Values, Generator], tuple[Arrays, Values]]
+"""(parameters, rng) -> a dataset, and the true value of every quantity"""
+Figures = dict[str, tuple[str, "Figure"]]
+"""Each figure with its caption, by file name."""
 
 
 @dataclass(frozen=True)
-class Posterior:
-    """Equally weighted draws, chain after chain, so ordered that evenly spaced ones are independent."""
-
-    draws: Arrays
-    engine: str
-    ess: dict[str, float]
-    chains: int = 1
-    attempts: int = 1
-    flags: tuple[str, ...] = ()
-    diagnostics: dict[str, float] = field(default_factory=dict)
-
-
-class Engine(Protocol):
-    """Compiles one PyMC model once, then fits it to any values of its `pm.Data`."""
-
-    def __init__(self, model: "pm.Model", compiling: Compiling, one_mode: bool = False) -> None: ...
-
-    def sample(self, data: Arrays, settings: EngineSettings, rng: np.random.Generator) -> Posterior: ...
+class Simulator:
+    prior: Callable[[int, Generator], Arrays]
+    """(count, rng) -> draws of the parameters"""
+    simulate: Simulate
+    keeps: Callable[[Arrays], bool] = lambda dataset: True
+    """Whether a dataset is used. If not, it is drawn again, truth and all."""
+    join: Callable[[Arrays], Arrays] | None = None
+    """Adds the real data to a dataset, for `posterior_sbc`."""
+    facts: Callable[[Arrays, Values], dict[str, float]] = lambda dataset, truth: {}
+    """Numbers that describe a dataset."""
 
 
-class Family[C: Cell](ABC):
-    """A simulator and a PyMC model, set up for one cell."""
+@dataclass(frozen=True)
+class Fitter:
+    fit: Callable[[Arrays, Generator], Posterior]
+    derive: Callable[[Arrays, Arrays, Generator], Arrays] = lambda draws, dataset, rng: draws
+    """The parameters to report, with what follows from them at little cost."""
+    effects: Callable[[Arrays, Arrays, Generator, int | None], Arrays] = lambda draws, dataset, rng, limit: {}
+    """Costly quantities, which get few draws; of those with a value per row of the data, the first `limit` rows."""
+    log_likelihood: Callable[[Arrays, Arrays], np.ndarray | None] = lambda draws, dataset: None
+    """The joint log-likelihood of each draw, up to a constant."""
+    needs: frozenset[str] = frozenset()
+    """The draws that the last three read. They serve any other fitter that gives these."""
 
-    one_mode = False
-    """Whether the posterior is known to have one mode, so that an engine need not search for others."""
 
-    ranked_elements = 3
-    """How many elements of each vector quantity a calibration study ranks."""
+@dataclass(frozen=True)
+class PredictiveCheck:
+    statistics: Callable[[Arrays, Values], dict[str, float]]
+    """Of a dataset, given the parameters."""
+    remedies: Mapping[str, str] = field(default_factory=dict)
+    """What to try when a statistic of the real data is too large."""
 
-    unsigned: frozenset[str] = frozenset()
-    """Quantities that cannot be negative, so have no power or sign errors."""
 
-    itemised: frozenset[str] = frozenset()
-    """Vectors whose first `ranked_elements` get rows of their own in recovery too, since opposite errors cancel."""
+@dataclass(frozen=True)
+class Model:
+    """A simulator and a fitter, set up for one cell, with the optional parts that explain a fit."""
 
-    def __init__(self, cell: C, inputs: dict[str, Any]) -> None:
-        self.cell = cell
-        self.real: Arrays | None = inputs.get("dataset")
-
-    @abstractmethod
-    def draw_prior(self, size: int, rng: np.random.Generator) -> Arrays:
-        """Draws of the parameters from the fitted model's prior."""
-
-    @abstractmethod
-    def simulate(self, parameters: Values, rng: np.random.Generator) -> tuple[Arrays, Values]:
-        """A dataset and the true value of every quantity. With real data, it copies that design."""
-
-    @abstractmethod
-    def build(self, dataset: Arrays) -> "pm.Model":
-        """The model, with everything that `arrays` returns held in `pm.Data`."""
-
-    @abstractmethod
-    def structure(self, dataset: Arrays) -> Hashable:
-        """Equal for any two cells and datasets that one compiled model can serve."""
-
-    @abstractmethod
-    def log_likelihood(self, draws: Arrays, dataset: Arrays) -> np.ndarray:
-        """The joint log-likelihood of each draw, up to a constant."""
-
-    @abstractmethod
-    def join(self, simulated: Arrays, real: Arrays) -> Arrays:
-        """One dataset holding both, for `posterior_sbc`."""
-
-    def arrays(self, dataset: Arrays) -> Arrays:
-        """The values of the model's `pm.Data`."""
-        return dataset
-
-    def quantities(self, draws: Arrays, dataset: Arrays, rng: np.random.Generator) -> Arrays:
-        """Draws of the parameters and of what is derived from them at little cost."""
-        return draws
-
-    def effects(self, draws: Arrays, dataset: Arrays, rng: np.random.Generator, limit: int | None) -> Arrays:
-        """Draws of quantities with a value per row of the data, for the first `limit` rows."""
-        return {}
-
-    def keeps(self, dataset: Arrays) -> bool:
-        """Whether a simulated dataset is used. If not, it is drawn again, truth and all."""
-        return True
-
-    def on_boundary(self, truth: Values) -> set[str]:
-        """Quantities whose truth no interval can cover."""
-        return set()
-
-    def advice(self, quantities: Arrays, dataset: Arrays) -> list[str]:
-        """Advisory flags, each as `label: explanation`."""
-        return []
-
-    def facts(self, dataset: Arrays, truth: Values) -> dict[str, float]:
-        """Numbers that describe a simulated dataset."""
-        return {}
-
-    def discrepancies(self, dataset: Arrays, parameters: Values) -> dict[str, float]:
-        """Statistics for the posterior predictive check."""
-        return {}
-
-    def remedy(self, discrepancy: str, too_large: bool) -> str:
-        """What to try when the real data's statistic is out of line."""
-        return ""
-
-    def labels(self, dataset: Arrays) -> dict[str, list[str]]:
-        """Names for the elements of vector quantities."""
-        return {}
-
-    def figures(self, dataset: Arrays, draws: Arrays, truth: Values) -> dict[str, tuple[str, Any]]:
-        """Matplotlib figures of one fit, by file name, each as (caption, figure)."""
-        return {}
+    simulator: Simulator
+    fitter: Fitter
+    quantities: Mapping[str, Quantity] = field(default_factory=dict)
+    """Any that is not listed is real-valued."""
+    real: Arrays | None = None
+    """The real data, as the fitter takes it."""
+    adopt: Callable[[Simulate], Simulate] = lambda simulate: simulate
+    """Fits a user's simulator to this model: checks its datasets, and adds the truths that follow from them."""
+    advice: Callable[[Arrays, Arrays], list[Advice]] = lambda draws, dataset: []
+    check: PredictiveCheck | None = None
+    coords: Callable[[Arrays], dict[str, list[str]]] = lambda dataset: {}
+    """Names along the quantities' dims."""
+    figures: Callable[[Arrays, Arrays, Values], Figures] = lambda dataset, draws, truth: {}

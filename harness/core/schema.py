@@ -1,8 +1,11 @@
 """The typed config. Defaults live in `conf/`; each family extends `Cell` with its own sections."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny
+
+if TYPE_CHECKING:
+    from harness.core.records import Inputs
 
 
 def _refuse_booleans(value: Any) -> Any:
@@ -18,10 +21,6 @@ Positive = Annotated[Number, Field(gt=0)]
 Probability = Annotated[Number, Field(ge=0, le=1)]
 Level = Annotated[Number, Field(gt=0, lt=1)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
-Domain = tuple[float, float]
-
-REAL: Domain = (float("-inf"), float("inf"))
-NON_NEGATIVE: Domain = (0.0, float("inf"))
 
 
 class Section(BaseModel):
@@ -43,19 +42,31 @@ class Prior(Section):
 class ModelSettings(Section):
     name: str
     family: str
+    """A function (cell, inputs) -> Model. Each of the next five, if set, takes the place of a part of that."""
+    prior: str | None = None
+    simulator: str | None = None
+    keep: str | None = None
+    fitter: str | None = None
+    quantities: str | None = None
+
+    def references(self) -> dict[str, str]:
+        """Where the code of each part is."""
+        return self.model_dump(include={"family", *SIMULATING, *FITTING}, exclude_none=True)
+
+
+SIMULATING, FITTING = ("prior", "simulator", "keep"), ("fitter", "quantities")
 
 
 class EngineSettings(Section):
+    """What every engine takes. Each has a subclass for its own keys, named by `engine.schema`."""
+
     name: str
-    sampler: str
     target_ess: Annotated[Count, Field(ge=100, le=1_000_000)]
     pilot_ess: Annotated[Count, Field(ge=100, le=1_000_000)]
-    chains: Annotated[Count, Field(le=64)]
-    tune: Annotated[Count, Field(le=1_000_000)]
-    draws: Annotated[Count, Field(ge=100, le=1_000_000)] | None
-    target_accept: Level
-    retries: Annotated[Whole, Field(le=5)]
     timeout: Annotated[Positive, Field(le=1e6)]
+
+    def for_pilot(self) -> Self:
+        return self.model_copy(update={"target_ess": self.pilot_ess})
 
 
 class DataSettings(Section):
@@ -69,7 +80,7 @@ class Cell(Section):
     seed: Whole
     replicates: Annotated[Count, Field(le=10_000_000)]
     model: ModelSettings
-    engine: EngineSettings
+    engine: SerializeAsAny[EngineSettings]
     design: Any
     truth: dict[str, Any]
     priors: dict[str, Prior]
@@ -77,6 +88,10 @@ class Cell(Section):
 
     sizes: ClassVar[tuple[str, ...]] = ()
     """Keys of `design` that a pilot dataset supplies unless they are set."""
+    libraries: ClassVar[tuple[str, ...]] = ("pymc", "pytensor", "nutpie", "numba", "numpy")
+    """Those whose upgrade can change a replicate."""
+    notes: ClassVar[dict[str, str]] = {}
+    """Sentences for the report, about those facts of the datasets that are shares; `{}` stands for the share."""
 
     @property
     def calibrates(self) -> bool:
@@ -87,50 +102,41 @@ class Cell(Section):
         """Whether truths are drawn from the posterior of a real dataset."""
         return self.data.path is not None and self.mode != "sbc"
 
+    @property
+    def ranked_elements(self) -> int:
+        """How many elements of a vector get rows of their own: in calibration, or if their truth is fixed."""
+        return 3
+
     def as_observed(self) -> Self:
         """This cell at the real data's own sizes, with no truth fixed."""
         design = self.design.model_copy(update=dict.fromkeys(self.sizes)) if self.sizes else self.design
         return self.model_copy(update={"mode": "recovery", "truth": {}, "design": design})
 
-    def simulator_settings(self) -> dict[str, Any]:
-        """All that the datasets depend on. Cells that agree here can be compared in pairs."""
-        settings = self.model_dump(include={"mode", "seed", "design", "truth", "data"})
-        if self.calibrates or self.uses_pilot:
-            settings |= self.model_dump(include={"model", "priors"})
-        return settings | (self.model_dump(include={"engine"}) if self.uses_pilot else {})
-
-    def domains(self) -> dict[str, Domain]:
-        """The fitted parameters that take a prior from the config, each with its range."""
-        return {}
-
-    def prior_key(self, parameter: str) -> str:
-        """The entry of `priors` that applies to a parameter."""
-        return parameter
-
-    def truth_in_use(self) -> tuple[str, ...]:
-        """Keys of `truth` that still count in a calibration study, since no prior draws them."""
-        return ()
+    def dataset_keys(self) -> tuple[str, ...]:
+        """The keys, or prefixes of keys, that the datasets depend on without a pilot. `model` is its name alone."""
+        return ("mode", "seed", "design", "truth", "data", "model.family", *(f"model.{role}" for role in SIMULATING))
 
     def idle_keys(self) -> dict[str, str]:
         """Keys, or prefixes of keys, that do nothing in this cell, each with the reason."""
-        used = {self.prior_key(name) for name in self.domains()}
-        idle = {f"priors.{key}": f"no parameter of {self.model.name} takes it" for key in set(self.priors) - used}
-        if self.calibrates:
-            drawn = set(self.truth) - set(self.truth_in_use())
-            idle |= {f"truth.{key}": f"mode={self.mode} draws the truth" for key in drawn}
+        idle = {f"truth.{key}": f"mode={self.mode} draws the truth" for key in self.truth if self.calibrates}
         if self.data.path is None:
             idle["data"] = "there is no data.path"
         if not self.uses_pilot:
             idle["engine.pilot_ess"] = "no truth is drawn from a pilot's posterior"
         return idle
 
-    def load_inputs(self) -> dict[str, Any]:
-        """Read what lives outside the config.
+    def check_priors(self, defaults: dict[str, Any]) -> None:
+        """Refuse impossible priors. That is slow, so those equal to the defaults are spared."""
 
-        Known keys: `dataset` (real data), `description` (what was read), and `code` and `digest`,
-        which tell a changed program or model from the stored one.
-        """
-        return {}
+    def input_keys(self) -> set[str]:
+        """The sections that `load_inputs` reads."""
+        return {"model", "data"}
+
+    def load_inputs(self) -> "Inputs":
+        """Read what lives outside the config."""
+        from harness.core.records import Inputs  # NumPy is slow to import
+
+        return Inputs()
 
 
 class BackendSettings(Section):
@@ -147,14 +153,3 @@ class RunSettings(Section):
     output: Text | None
     dry_run: bool
     level: Level
-
-
-def check_truth(truth: dict[str, Any], domains: dict[str, Domain]) -> None:
-    for name, value in truth.items():
-        if name not in domains:
-            raise ValueError(f"truth.{name}: unknown key; choose from {', '.join(domains)}")
-        low, high = domains[name]
-        if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= 1e6:
-            raise ValueError(f"truth.{name}: expected a number within ±1e6, got {value!r}")
-        if not low <= value <= high:
-            raise ValueError(f"truth.{name}: must lie between {low:g} and {high:g}, got {value}")

@@ -3,7 +3,7 @@
 import inspect
 import itertools
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from harness.core.protocols import Arrays, Family
-from harness.core.schema import Cell, Domain, Prior
+from harness.core.domains import Domain
+from harness.core.records import Arrays
+from harness.core.schema import Prior
 from harness.errors import InputError
 from harness.fitters.pymc.graphs import forward_sampler
 
@@ -65,27 +66,18 @@ def check_prior(key: str, prior: Prior, domain: Domain) -> None:
         raise InputError(f"{given}: {prior.dist} reaches outside the parameter's range, {low:g} to {high:g}")
 
 
-class ConfiguredFamily[C: Cell](Family[C]):
-    """A family whose parameters are scalars with independent priors from `priors.*`."""
+class Priors:
+    """Independent priors of scalars, by name."""
 
-    one_mode = True
-
-    @cached_property
-    def priors(self) -> dict[str, Prior]:
-        return {name: self.cell.priors[self.cell.prior_key(name)] for name in self.cell.domains()}
-
-    @cached_property
-    def prior_arrays(self) -> Arrays:
+    def __init__(self, priors: dict[str, Prior]) -> None:
+        self.priors = priors
+        values = [value for prior in priors.values() for value in prior.parameters.values()]
         # One vector, since each further `pm.Data` adds half a second to the start of NUTS in every worker.
-        values = [value for prior in self.priors.values() for value in prior.parameters.values()]
-        return {"prior_parameters": np.array(values, dtype=float)}
+        self.arrays: Arrays = {"prior_parameters": np.array(values, dtype=float)}
+        self.structure = tuple((name, prior.dist, *prior.parameters) for name, prior in priors.items())
 
-    @cached_property
-    def prior_structure(self) -> Hashable:
-        return tuple((name, prior.dist, *prior.parameters) for name, prior in self.priors.items())
-
-    def declare_priors(self, data: dict[str, Any]) -> dict[str, Any]:
-        """Add the parameters to the current model; `data` holds `prior_arrays` as `pm.Data`."""
+    def declare(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Add the parameters to the current model; `data` holds `arrays` as `pm.Data`."""
         places = itertools.count()
         return {
             name: _variable(prior, {key: data["prior_parameters"][next(places)] for key in prior.parameters}, name)
@@ -93,9 +85,9 @@ class ConfiguredFamily[C: Cell](Family[C]):
         }
 
     @cached_property
-    def _prior_sampler(self) -> Callable[..., list[np.ndarray]]:
+    def _sampler(self) -> Callable[..., list[np.ndarray]]:
         size = pt.lscalar("size")
         return forward_sampler([size], [_variable(p, p.parameters, size=size) for p in self.priors.values()])
 
-    def draw_prior(self, size: int, rng: np.random.Generator) -> Arrays:
-        return dict(zip(self.priors, self._prior_sampler(rng, size), strict=True))
+    def draw(self, size: int, rng: np.random.Generator) -> Arrays:
+        return dict(zip(self.priors, self._sampler(rng, size), strict=True))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harness.core.protocols import Arrays, Posterior
-from harness.core.schema import EngineSettings
+from harness.core.records import Arrays, Posterior
+from harness.fitters.settings import ChainSettings
 
 MAX_R_HAT = 1.05
 MAX_DIVERGENT = 0.001
@@ -45,7 +45,7 @@ class Chains:
 def sample_chains(
     run: Callable[[Run], Chains],
     parameters: Sequence[str],
-    settings: EngineSettings,
+    settings: ChainSettings,
     rng: np.random.Generator,
     engine: str = "nuts",
 ) -> Posterior:

@@ -12,17 +12,18 @@ from harness.scoring.gating import Moments
 
 Recorded = dict[str, dict[str, Moments]]
 """By quantity, then by measure."""
-_UNDER_TEST = ("seed", "engine", "harness code", "libraries", "model code", "model.family", "model.latent")
+_UNDER_TEST = ("seed", "engine", "libraries", "model.family", "model.latent", "model.simulator", "model.fitter")
+
+
+def _compared(design: dict[str, Any]) -> dict[str, Any]:
+    """Code and engine are left out: a change in them is what the gate tests."""
+    kept = [key for key in design if not (key.startswith(_UNDER_TEST) or key.endswith(" code") or key == "model.prior")]
+    return {key: design[key] for key in kept if design[key] is not None}
 
 
 def design_of(job: Job) -> dict[str, Any]:
-    """What a baseline holds for. Code and engine are left out: a change in them is what the gate tests."""
-    design = {
-        key: value for key, value in job.identity.items() if not key.startswith(_UNDER_TEST) and value is not None
-    }
-    if job.cell.data.path is None:
-        design.pop("data contents", None)  # for an own model, this is its graph
-    return design
+    """What a baseline holds for. The data that a user's model is built on is part of its code."""
+    return _compared(job.identity.whole | ({} if job.cell.data.path else {"data contents": None}))
 
 
 def write_baseline(path: Path, jobs: list[Job], recorded: dict[str, Recorded]) -> None:
@@ -52,7 +53,7 @@ def read_baseline(path: Path, jobs: list[Job]) -> dict[str, Recorded]:
     for job in jobs:
         name = job.labels["check"]
         try:
-            changed = differences(stored[name]["design"], design_of(job))
+            changed = differences(_compared(stored[name]["design"]), design_of(job))
             for key, (mean, sd, count) in stored[name]["mean_sd_n"].items():
                 quantity, _, measure = key.rpartition(" ")
                 recorded.setdefault(name, {}).setdefault(quantity, {})[measure] = (float(mean), float(sd), int(count))

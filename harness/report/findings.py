@@ -1,11 +1,12 @@
 """What a study's results say, in plain words."""
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from harness.core.records import Misfit
 from harness.report.numbers import number
 from harness.report.summary import Results
 from harness.scoring.calibration import detectable
@@ -36,18 +37,15 @@ def _listing(results: Results, rows: pd.DataFrame, details: list[str]) -> str:
     return f"{'; '.join(items)}{more}."
 
 
-def misfit(row: dict[str, Any], source: str) -> Finding:
-    """From a row of a posterior predictive check."""
-    text = (
-        f"The model does not reproduce {source}'s {row['statistic']}: it is {number(row['observed'])}, where the model"
-    )
-    return Finding("bad", f"{text} expects {number(row['expected'])}. {row['remedy']}".strip())
+def misfit(found: Misfit, source: str) -> Finding:
+    text = f"The model does not reproduce {source}'s {found.statistic}: it is {number(found.observed)}, where the model"
+    return Finding("bad", f"{text} expects {number(found.expected)}. {found.remedy}".strip())
 
 
 def fit_problems(results: Results) -> list[Finding]:
     cells, problems = results.cells, results.problems
-    misfits = [row for entry in results.about["cells"] for row in entry.get("pilot_misfits", ())]
-    found = [misfit(row, "the pilot") for row in {row["statistic"]: row for row in misfits}.values()]
+    misfits = [Misfit(**row) for entry in results.about["cells"] for row in entry.get("pilot_misfits", ())]
+    found = [misfit(one, "the pilot") for one in {one.statistic: one for one in misfits}.values()]
     total = cells["replicates"].sum()
     for row in cells[cells["n"] == 0].itertuples():
         if row.n_failed:
@@ -75,8 +73,11 @@ def fit_problems(results: Results) -> list[Finding]:
     if (cells["acceptance"] < 1).any():
         text = f"A rule on the data alone redrew some datasets; as few as {cells['acceptance'].min():.2%} were kept."
         found.append(Finding("note", text))
-    if "undetected_share" in cells and cells["undetected_share"].notna().any():
-        found.append(Finding("note", f"On average {_span(cells['undetected_share'])} of species went undetected."))
+    for fact, note in {
+        fact: note for entry in results.about["cells"] for fact, note in entry.get("notes", {}).items()
+    }.items():
+        if fact in cells and cells[fact].notna().any():
+            found.append(Finding("note", note.replace("{}", _span(cells[fact]))))
     return found
 
 

@@ -1,23 +1,25 @@
 """The files and page of one fit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import arviz as az
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.rcsetup import cycler
 
-from harness.core.protocols import Arrays, Posterior, Values
+from harness.core.protocols import Figures
+from harness.core.records import Arrays
 from harness.report.findings import Finding, misfit
 from harness.report.numbers import number
 from harness.report.page import write_page
 from harness.report.tables import readable, write_csv
+from harness.runs.single import SingleFit, misfits_of
 from harness.runs.store import writing
-from harness.toolkit.style import BLUE, COLOURS, RED
+from harness.toolkit.style import BLUE, COLOURS, RED, panels
 
 _MOST_PLOTTED = 12
 
@@ -40,20 +42,33 @@ def _safe(name: str) -> str:
     return name.replace("/", "_")
 
 
-def to_tree(draws: Arrays, chains: int, labels: dict[str, list[str]]) -> xr.DataTree:
-    shaped = {name: value.reshape(chains, len(value) // chains, *value.shape[1:]) for name, value in draws.items()}
-    shaped = {_safe(name): value for name, value in shaped.items()}
-    coords = {f"{name}_dim_0": [str(label) for label in names] for name, names in labels.items() if name in shaped}
-    return az.from_dict({"posterior": shaped}, coords=coords)
+def _named_dims(single: SingleFit) -> tuple[dict[str, tuple[str, ...]], dict[str, list[str]]]:
+    """The dims of each quantity that has them, and the names along those dims, wherever the lengths agree."""
+    coords = single.model.coords(single.dataset)
+    dims, lengths = {}, {dim: len(names) for dim, names in coords.items()}
+    for name, quantity in single.model.quantities.items():
+        shape = single.draws[name].shape[1:] if name in single.draws else ()
+        if len(shape) == len(quantity.dims) > 0 and shape == tuple(map(lengths.setdefault, quantity.dims, shape)):
+            dims[name] = quantity.dims
+    return dims, {dim: list(map(str, names)) for dim, names in coords.items()}
 
 
-def posterior_table(draws: Arrays, posterior: Posterior, labels: dict[str, list[str]], truth: Values) -> pd.DataFrame:
-    frames = []
-    for name, value in draws.items():
+def to_tree(single: SingleFit) -> xr.DataTree:
+    (dims, coords), chains = _named_dims(single), single.posterior.chains
+    shaped = {_safe(name): v.reshape(chains, len(v) // chains, *v.shape[1:]) for name, v in single.draws.items()}
+    return az.from_dict(
+        {"posterior": shaped}, coords=coords, dims={_safe(name): list(own) for name, own in dims.items()}
+    )
+
+
+def posterior_table(single: SingleFit) -> pd.DataFrame:
+    (dims, coords), posterior, truth, frames = _named_dims(single), single.posterior, single.truth, []
+    for name, value in single.draws.items():
         flat = value.reshape(len(value), -1).astype(float)
         if not flat.size:
             continue
-        places = labels.get(name) or [",".join(map(str, place)) for place in np.ndindex(value.shape[1:])]
+        labels = coords.get(dims[name][0]) if name in dims and value.ndim == 2 else None
+        places = labels or [",".join(map(str, place)) for place in np.ndindex(value.shape[1:])]
         if name in posterior.ess and value.ndim == 1:
             ess = posterior.ess[name]
         else:
@@ -68,7 +83,8 @@ def posterior_table(draws: Arrays, posterior: Posterior, labels: dict[str, list[
     return pd.concat(frames, ignore_index=True)
 
 
-def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, read: str) -> list[Finding]:
+def fit_findings(single: SingleFit, check: pd.DataFrame, read: str) -> list[Finding]:
+    posterior = single.posterior
     found = [Finding("note", f"Read {read}.")] if read else []
     diagnostics = ", ".join(
         f"{name} {number(value)}" for name, value in posterior.diagnostics.items() if not np.isnan(value)
@@ -78,8 +94,8 @@ def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, r
         found.append(Finding("bad", f"Do not trust this fit: it is flagged for {', '.join(posterior.flags)} ({how})."))
     else:
         found.append(Finding("good", f"The fit passed its computational checks ({how})."))
-    found += [Finding("bad", f"{line[0].upper()}{line[1:]}.") for line in advice]
-    found += [misfit(row, "the data") for row in check.to_dict("records") if row["misfit"]]
+    found += [Finding("bad", f"{line[0].upper()}{line[1:]}.") for line in map(str, single.advice)]
+    found += [misfit(one, "the data") for one in misfits_of(check)]
     if read and check.empty:
         found.append(Finding("note", "The model cannot simulate data of this shape, so there is no predictive check."))
     if len(check) and not check["misfit"].any():
@@ -89,55 +105,32 @@ def fit_findings(posterior: Posterior, advice: list[str], check: pd.DataFrame, r
     return found
 
 
-def _finished(collection: Any) -> Any:
-    figure = collection.viz["figure"].item()
-    plt.close(figure)
-    return figure
-
-
-def _plotted(fit: Fit) -> Arrays:
-    """The scalars, then the elements of short vectors, each as a variable of its own."""
-    draws = [
-        value.to_numpy().reshape(*value.shape[:2], value[0, 0].size)
-        for value in fit.draws["posterior"].data_vars.values()
-    ]
-    sizes = np.array([value.shape[2] for value in draws for _ in range(value.shape[2])])
-    columns = [value[:, :, place] for value in draws for place in range(value.shape[2])]
-    chosen = [row for row in np.argsort(sizes, kind="stable")[:_MOST_PLOTTED] if sizes[row] <= _MOST_PLOTTED]
-    return {_safe(fit.table["quantity"][row]): columns[row] for row in chosen}
-
-
-def _forest(fit: Fit, plotted: xr.DataTree, names: list[str]) -> Any:
-    options = {"figsize": (7, 0.9 + 0.35 * len(names)), "layout": "constrained"}
-    collection = az.plot_forest(
-        plotted, var_names=names, combined=True, ci_probs=(0.5, 0.89), ci_kind="eti", point_estimate="mean",
-        labels=["__variable__"], backend="matplotlib", figure_kwargs=options,
-    )  # fmt: skip
-    figure = _finished(collection)
-    if "truth" in fit.table:
-        truth = dict(zip(map(_safe, fit.table["quantity"]), fit.table["truth"], strict=True))
-        heights = [float(collection.aes["y"][name]) for name in names]
-        figure.axes[-1].plot([truth.get(name, np.nan) for name in names], heights, "x", color=RED, zorder=5)
-    return figure
-
-
-def _figures(fit: Fit) -> Iterator[tuple[str, tuple[str, Any]]]:
-    if not (draws := _plotted(fit)):
-        return
-    plotted, names = az.from_dict({"posterior": draws}), list(draws)
+def _figures(fit: Fit) -> Figures:
+    """Of the scalars, then of the elements of short vectors."""
+    draws = [v.to_numpy().reshape(*v.shape[:2], v[0, 0].size) for v in fit.draws["posterior"].data_vars.values()]
+    columns = [(value.shape[2], value[:, :, place]) for value in draws for place in range(value.shape[2])]
+    rows = fit.table.assign(size=[size for size, _ in columns]).query(f"size <= {_MOST_PLOTTED}")
+    rows = rows.sort_values("size", kind="stable").head(_MOST_PLOTTED)
+    if rows.empty:
+        return {}
+    traces, grid = panels(len(rows), 4, (2.75, 1.8))
+    for axes, (index, name) in zip(grid, rows["quantity"].items(), strict=True):
+        axes.set(title=name[:36], prop_cycle=cycler(color=COLOURS))
+        axes.plot(columns[index][1][:, :1000].T, linewidth=0.5, rasterized=True)
     # One quantity on a far larger scale, such as richness, would flatten the rest.
-    reach = {name: float(abs(draws[name]).mean()) for name in names}
-    alike = [name for name in names if reach[name] <= 20 * np.median(list(reach.values()))]
-    with plt.rc_context({"axes.prop_cycle": plt.cycler(color=[BLUE, *COLOURS[1:]])}):
-        caption = "Means with 50% and 89% intervals" + ("; crosses mark the truth." if "truth" in fit.table else ".")
-        yield "forest", (caption, _forest(fit, plotted, alike or names))
-        options = {"figsize": (11, 1.8 * -(-len(names) // 4)), "layout": "constrained"}
-        first = plotted.isel(draw=slice(1000))
-        traces = az.plot_trace(first, var_names=names, backend="matplotlib", col_wrap=4, figure_kwargs=options)
-        yield ("traces", ("The first draws in order. Each should look like noise, without drift.", _finished(traces)))
+    reach = rows["mean"].abs() + rows["sd"]
+    rows = rows[~(reach > 20 * reach.median())][::-1]
+    forest, (axes,) = panels(1, size=(7, 0.4 + 0.35 * len(rows)))
+    axes.hlines(rows["quantity"], rows["q5.5"], rows["q94.5"], color=BLUE)
+    axes.plot(rows["mean"], rows["quantity"], "o", color=BLUE)
+    axes.plot(rows.get("truth", rows["mean"] * np.nan), rows["quantity"], "x", color=RED)
+    return {
+        "forest": ("Means with 89% intervals" + ("; crosses mark the truth." if "truth" in rows else "."), forest),
+        "traces": ("The first draws in order. Each should look like noise, without drift.", traces),
+    }
 
 
-def write_fit(fit: Fit, about: dict[str, Any], own_figures: Callable[[], dict[str, tuple[str, Any]]]) -> None:
+def write_fit(fit: Fit, about: dict[str, Any], own_figures: Callable[[], Figures]) -> None:
     write_csv(fit.folder / "posterior.csv", fit.table)
     with writing(fit.folder / "posterior.nc") as temporary:
         fit.draws.to_netcdf(temporary, engine="h5netcdf")
@@ -148,4 +141,4 @@ def write_fit(fit: Fit, about: dict[str, Any], own_figures: Callable[[], dict[st
         ("Posterior", "The 89% interval runs from q5.5 to q94.5; ess counts effective draws.", readable(fit.table)),
         ("Posterior predictive check", explained, readable(fit.check)),
     ]
-    write_page(fit.folder, about, fit.findings, tables, lambda: [*_figures(fit), *own_figures().items()])
+    write_page(fit.folder, about, fit.findings, tables, lambda: (_figures(fit) | own_figures()).items())

@@ -1,6 +1,7 @@
 """The self-contained HTML page, and the figure files beside it."""
 
 import base64
+import warnings
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def write_page(
     folder: Path, about: dict[str, Any], findings: list[Finding], tables: list[Table], figures: Callable[[], Figures]
 ) -> None:
     """`about` has the `name`, `description`, `command` and `versions`."""
-    with mpl.rc_context(STYLE):
+    with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # such as of a glyph that the font lacks
         images = [(name, caption, _save(folder, name, figure)) for name, (caption, figure) in figures()]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     shown = [table for table in tables if len(table[2])]

@@ -6,8 +6,9 @@ from typing import Any
 
 from harness.config.overrides import show, within
 from harness.config.study import Study
+from harness.core.records import short_hash
 from harness.errors import InputError
-from harness.runs.jobs import Job, short_hash
+from harness.runs.jobs import Job
 from harness.runs.store import MANIFEST, read_json, stored_cells
 
 OUTPUTS = Path("outputs")
@@ -30,7 +31,7 @@ def _unswept(identity: dict[str, Any], swept: set[str]) -> dict[str, Any]:
         else:
             kept[key] = value
     free = {axis.removesuffix(".dist") for axis in swept - {"model", "engine"}}
-    free |= {"engine.sampler"} if "engine" in swept else set()
+    free |= {f"{key} code" for key in swept}
     return {key: value for key, value in kept.items() if key not in swept and not any(within(key, f) for f in free)}
 
 
@@ -38,16 +39,15 @@ def _compare(old: dict[str, Any], new: dict[str, Any], swept: set[str]) -> list[
     """The differences between two identities that the swept keys do not account for."""
     before, after = _unswept(old, swept), _unswept(new, swept)
     moved = {key for key in swept if old.get(key) != new.get(key)}
-    if "model" in moved:  # each model has keys of its own
-        shared = before.keys() & after.keys()
-        return differences(before, after, shared - {"model.scale", "model.family", "model code", "data contents"})
-    keys = before.keys() | after.keys()
-    # A user's function builds its data from its arguments.
-    sources = ("model.", "design.") if "model.function" in new else ("data.",)
-    if any(key.startswith(sources) for key in moved):
+    keys = before.keys() & after.keys() if moved & {"model", "engine"} else before.keys() | after.keys()
+    if "model" in moved:  # each model has keys of its own, and so has each engine
+        keys -= {"model.scale", "model.family", "data contents"}
+    if any(key.startswith("data.") for key in moved):
         keys -= {"data contents"}
-    if moved & {"model.function", "model.simulator", "model.family", "engine.sampler"}:
-        keys -= {"model code"}
+    if "model.function" in new and moved - {"seed", "engine"}:  # it builds its graph and data from its arguments
+        keys -= {"data contents", "model.forward code", "model.function code"}
+    if "model.function" in moved:
+        keys -= {"model.source code"}
     return differences(before, after, keys)
 
 
@@ -61,8 +61,8 @@ def conflicts(folder: Path, jobs: list[Job]) -> list[str]:
     found: set[str] = set()
     for job in jobs:
         if job.id not in stored and distinct:
-            peers = [old for old in distinct if old["model"] == job.identity["model"]] or distinct
-            closest = min((_compare(old, job.identity, swept) for old in peers), key=len)
+            peers = [old for old in distinct if old["model"] == job.identity.whole["model"]] or distinct
+            closest = min((_compare(old, job.identity.whole, swept) for old in peers), key=len)
             found.update(closest)
     return sorted(found)
 
@@ -86,7 +86,7 @@ def choose_folder(study: Study, jobs: list[Job]) -> Path:
         return folder
     stem = re.sub(r"[^\w.-]", "_", study.name)
     swept = sorted(jobs[0].labels)
-    fresh = OUTPUTS / f"{stem}-{short_hash([jobs[0].identity, study.pinned, swept, [j.id for j in jobs]])[:8]}"
+    fresh = OUTPUTS / f"{stem}-{short_hash([jobs[0].id, study.pinned, swept, [j.id for j in jobs]])[:8]}"
     if fresh.exists():
         return fresh
     for manifest in sorted(OUTPUTS.glob(f"{stem}-*/{MANIFEST}")):

@@ -62,7 +62,7 @@ def _tasks(works: list[Work], workers: int) -> Iterator[Any]:
         package = cloudpickle.dumps(work.job) if work.pending else b""
         while work.pending and not work.given_up:
             job, replicates = work.job, work.next_chunk(workers)
-            yield joblib.delayed(run_chunk)(job.id, package, job.imports, replicates, job.cell.engine.timeout)
+            yield joblib.delayed(run_chunk)(job.id, package, replicates, job.cell.engine.timeout)
 
 
 def _seconds_left(works: list[Work], totals: dict[str, int], workers: int) -> float:

@@ -12,13 +12,15 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from joblib.externals.loky.backend import get_context
 
-from harness.runs.jobs import package_digest
+from harness.core import clock
+from harness.loading import package_digest, script_imports
 from harness.runs.records import TRANSIENT, Record
-from harness.user_code import Imports
+from harness.runs.replicate import Replicator
 
 _ATTEMPTS = 2
 _COMPILE_SECONDS = 3600
@@ -42,9 +44,7 @@ def _child(pipe: Any, parent: int) -> None:
 
 def _serve(pipe: Any) -> None:
     """In: a pickled job (None for the last one) and replicates. Out: records, and +1 or -1 pauses of the clock."""
-    from harness.runs.replicate import Replicator  # only the child pays for PyMC
-
-    started = 0.0
+    started, imports = 0.0, contextlib.ExitStack()
 
     @contextlib.contextmanager
     def pause_clock() -> Iterator[None]:
@@ -57,6 +57,7 @@ def _serve(pipe: Any) -> None:
             pipe.send(-1)
             started = time.perf_counter() - elapsed
 
+    clock.paused = pause_clock
     pipe.send(-1)
     while True:
         package, replicates = pipe.recv()
@@ -68,16 +69,17 @@ def _serve(pipe: Any) -> None:
                 if replicator is None:
                     with pause_clock():
                         job = pickle.loads(latest)
-                        if job.identity["harness code"] != package_digest():
+                        if job.identity.whole["harness code"] != package_digest():
                             raise OSError("this worker has another version of the harness")
-                        replicator = Replicator(job, pause_clock)
+                        imports.close()  # another cell may have other modules of the same names
+                        imports.enter_context(script_imports(job.folders))
+                        replicator = Replicator(job)
                 record = replicator.run(replicate)
             except BaseException as error:  # a panic in the sampler is no Exception
                 status = "killed" if isinstance(error, MemoryError | OSError) else "error"
                 reason = f"{type(error).__name__}: {str(error).partition('\n')[0]}"[:300]
                 record = Record(replicate, status, reason, traceback.format_exc())
-            record.seconds = time.perf_counter() - started
-            pipe.send(record)
+            pipe.send(replace(record, seconds=time.perf_counter() - started))
 
 
 class Sandbox:
@@ -90,7 +92,6 @@ class Sandbox:
         theirs.close()
         self._job_id, self._pauses = "", 1  # the clock starts once the child has its imports
         self.usable = True
-        self.imports: Imports = []
 
     def run(self, job_id: str, package: bytes, replicates: list[int], timeout: float) -> Iterator[Record]:
         """Records in order. If the child is lost, the last one says how and the rest are not run."""
@@ -142,14 +143,10 @@ class Pool:
         self._idle += fresh
 
     @contextlib.contextmanager
-    def borrow(self, imports: Imports) -> Iterator[Sandbox]:
+    def borrow(self) -> Iterator[Sandbox]:
         with self._lock:
-            if imports and self._idle and self._idle[-1].imports not in ([], imports):
-                self._idle.pop().close()  # it may hold other versions of these modules
-                self._add(1)
             self._add(not self._idle)
             sandbox = self._idle.pop()
-        sandbox.imports = imports or sandbox.imports
         yield sandbox
         with self._lock:
             self._idle += [sandbox] * sandbox.usable
@@ -165,14 +162,12 @@ class Pool:
 pool = Pool()
 
 
-def run_chunk(
-    job_id: str, package: bytes, imports: Imports, replicates: list[int], timeout: float
-) -> tuple[str, list[Record]]:
+def run_chunk(job_id: str, package: bytes, replicates: list[int], timeout: float) -> tuple[str, list[Record]]:
     """The task that joblib distributes. A kill or a timeout is retried, with the same seed."""
     records, closings = dict[int, Record](), pool.closings
     attempts = dict.fromkeys(replicates, 0)
     while attempts and closings == pool.closings:
-        with pool.borrow(imports) as sandbox:
+        with pool.borrow() as sandbox:
             for record in sandbox.run(job_id, package, list(attempts), timeout):
                 attempts[record.replicate] += 1
                 if record.status not in TRANSIENT or attempts[record.replicate] == _ATTEMPTS:

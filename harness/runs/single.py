@@ -5,16 +5,18 @@ import logging
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from harness.core.protocols import Arrays, Family, Posterior, Values
+from harness.core.protocols import Model
+from harness.core.records import Advice, Arrays, Inputs, Misfit, Posterior, Values, size_of, take
 from harness.errors import RunError
+from harness.loading import script_imports
+from harness.parts import assemble
 from harness.runs.jobs import Job
-from harness.runs.replicate import CHECK, DERIVE, PILOT, Replicator, size_of, stream, take
+from harness.runs.replicate import CHECK, DERIVE, PILOT, Replicator, stream
 from harness.scoring.scores import thinned
 
 _CHECK_DRAWS = 400
@@ -24,65 +26,71 @@ _MOST_EFFECTS = 20_000_000  # draws × rows
 
 @dataclass(frozen=True)
 class SingleFit:
-    family: Family[Any]
+    model: Model
     dataset: Arrays
     posterior: Posterior
     draws: Arrays
     """Every quantity, at the same draws."""
-    advice: list[str]
+    advice: list[Advice]
     truth: Values
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """As in a worker: one thread, and no library warnings."""
-    pymc_log = logging.getLogger("pymc")
-    level = pymc_log.level
-    pymc_log.setLevel(logging.CRITICAL)
+def as_in_a_worker(job: Job) -> Iterator[None]:
+    """One thread, the user's imports, and nothing from libraries but errors."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
     try:
-        with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        with threadpool_limits(1), warnings.catch_warnings(action="ignore"), script_imports(job.folders):
             yield
     finally:
-        pymc_log.setLevel(level)
+        logging.disable(before)
 
 
 def fit_dataset(replicator: Replicator, dataset: Arrays, replicate: int, truth: Values) -> SingleFit:
-    family, rng = replicator.family, stream(replicator.cell.seed, replicate, DERIVE)
-    posterior = replicator.fit_replicate(replicate, dataset)
-    quantities = family.quantities(posterior.draws, dataset, rng)
+    model, fitter = replicator.model, replicator.model.fitter
+    rng = stream(replicator.cell.seed, replicate, DERIVE)
+    posterior = replicator.fit(replicate, dataset)
+    quantities = fitter.derive(posterior.draws, dataset, rng)
     first = take(posterior.draws, slice(2))
-    rows = sum(value[0].size for value in family.effects(first, dataset, rng, None).values())
+    rows = sum(value[0].size for value in fitter.effects(first, dataset, rng, None).values())
     count = max(_MOST_EFFECTS // max(rows, 1), 400) // posterior.chains * posterior.chains
     kept = thinned(size_of(quantities), count)
-    draws = take(quantities, kept) | family.effects(take(posterior.draws, kept), dataset, rng, None)
-    return SingleFit(family, dataset, posterior, draws, family.advice(quantities, dataset), truth)
+    draws = take(quantities, kept) | fitter.effects(take(posterior.draws, kept), dataset, rng, None)
+    return SingleFit(model, dataset, posterior, draws, model.advice(quantities, dataset), truth)
 
 
-def fit_pilot(job: Job) -> dict[str, Any]:
-    """The inputs that a pilot adds: draws for truths, and where the model fails to reproduce it."""
-    with quietly():
-        replicator = Replicator(job)
-        assert replicator.family.real is not None
-        settings = job.cell.engine.model_copy(update={"target_ess": job.cell.engine.pilot_ess, "draws": None})
-        posterior = replicator.fit(replicator.family.real, settings, stream(job.cell.seed, 0, PILOT))
+def misfits_of(check: pd.DataFrame) -> tuple[Misfit, ...]:
+    rows = [row for row in check.to_dict("records") if row["misfit"]]
+    return tuple(Misfit(row["statistic"], row["observed"], row["expected"], row["remedy"]) for row in rows)
+
+
+def fit_pilot(job: Job) -> Inputs:
+    """Adds draws for truths, and where the model fails to reproduce the pilot. A rival fitter has no part in it."""
+    settings = job.cell.model.model_copy(update={"fitter": None})
+    with as_in_a_worker(job):
+        model = assemble(
+            job.cell.model_copy(update={"engine": job.cell.engine.for_pilot(), "model": settings}), job.inputs
+        )
+        assert model.real is not None
+        posterior = model.fitter.fit(model.real, stream(job.cell.seed, 0, PILOT))
         if posterior.flags:
             raise RunError(f"the fit to the real data is flagged ({', '.join(posterior.flags)}), so cannot give truths")
         check = pd.DataFrame() if job.cell.calibrates else predictive_check(job, posterior.draws)
-    return {"pilot": posterior.draws, "pilot_misfits": [row for row in check.to_dict("records") if row["misfit"]]}
+    return replace(job.inputs, pilot=posterior.draws, misfits=misfits_of(check))
 
 
 def predictive_check(job: Job, draws: Arrays) -> pd.DataFrame:
     """The data's statistics against those of datasets simulated from the posterior, at the same design."""
-    if "cannot_simulate" in job.inputs:
+    model, rng = assemble(job.cell.as_observed(), job.inputs), stream(job.cell.seed, 0, CHECK)
+    if job.inputs.cannot_simulate or not model.check or not model.real:
         return pd.DataFrame()
-    family, rng = Replicator(replace(job, cell=job.cell.as_observed())).family, stream(job.cell.seed, 0, CHECK)
-    assert family.real is not None
     observed, replicated = [], []
     for index in np.arange(size_of(draws))[thinned(size_of(draws), _CHECK_DRAWS)]:
-        parameters = take(draws, index)
-        observed.append(family.discrepancies(family.real, parameters))
+        parameters: Values = {**take(draws, index)}
+        observed.append(model.check.statistics(model.real, parameters))
         try:
-            replicated.append(family.discrepancies(family.simulate(parameters, rng)[0], parameters))
+            replicated.append(model.check.statistics(model.simulator.simulate(parameters, rng)[0], parameters))
         except NotImplementedError:  # a distribution with a logp alone, or a simulator of another design
             return pd.DataFrame()
     real, simulated = pd.DataFrame(observed), pd.DataFrame(replicated)
@@ -97,5 +105,7 @@ def predictive_check(job: Job, draws: Arrays) -> pd.DataFrame:
         }
     )
     check["misfit"] = check["p"] < _CHECK_LEVEL
-    check["remedy"] = [family.remedy(name, above[name] < 0.5) if check["misfit"][name] else "" for name in real]
+    check["remedy"] = np.where(
+        check["misfit"] & (above < 0.5), [model.check.remedies.get(name, "") for name in real], ""
+    )
     return check.rename_axis("statistic").reset_index()

@@ -3,7 +3,7 @@
 import logging
 import pickle
 from collections import deque
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import yaml
 
-from harness.config.study import Study
+from harness.config.study import Study, to_config
+from harness.core.records import Inputs, short_hash
 from harness.errors import InputError, RunError
 from harness.runs.backends import local_workers, start_workers
-from harness.runs.jobs import Job, short_hash
+from harness.runs.jobs import Job
 from harness.runs.records import TRANSIENT, Record
 from harness.runs.runner import FIRST_FITS, Work, run_replicates
+from harness.runs.single import fit_pilot
 from harness.runs.store import MANIFEST, CellStore, versions, write_json, write_text, writing
 
 log = logging.getLogger("harness")
@@ -24,22 +26,26 @@ log = logging.getLogger("harness")
 
 def with_pilots(jobs: list[Job]) -> list[Job]:
     """Fit each real dataset once, for truths to be drawn from."""
-    fitted: dict[str, Any] = {}
+    fitted: dict[str, Inputs] = {}
     ready = []
     for job in jobs:
-        if job.cell.uses_pilot and "pilot" not in job.inputs:
-            from harness.runs.single import fit_pilot  # PyMC is slow to import
-
-            key = short_hash({k: v for k, v in job.identity.items() if not k.startswith(("design.", "truth."))})
+        if job.cell.uses_pilot and job.inputs.pilot is None:
+            key = short_hash(
+                {k: v for k, v in job.identity.datasets.items() if not k.startswith(("design.", "truth."))}
+            )
             if key not in fitted:
-                log.info("Fitting the real data: %s", job.inputs["description"])
+                log.info("Fitting the real data: %s", job.inputs.description)
                 fitted[key] = fit_pilot(job)
-            job = replace(job, inputs=job.inputs | fitted[key])
+            job = _with_pilot_of(job, fitted[key])
         ready.append(job)
     return ready
 
 
-def read_inputs(folder: Path) -> dict[str, Any]:
+def _with_pilot_of(job: Job, inputs: Inputs) -> Job:
+    return replace(job, inputs=replace(job.inputs, pilot=inputs.pilot, misfits=inputs.misfits))
+
+
+def read_inputs(folder: Path) -> Inputs:
     try:
         return pickle.loads((folder / "inputs.pkl").read_bytes())
     except (OSError, EOFError, pickle.UnpicklingError) as error:
@@ -54,28 +60,26 @@ def _entry(job: Job) -> dict[str, Any]:
         "model": job.cell.model.name,
         "mode": job.cell.mode,
         "replicates": job.cell.replicates,
-        "datasets": short_hash([job.cell.simulator_settings(), job.identity.get("data contents")]),
-        "data": job.inputs.get("description", "") if job.cell.uses_pilot or job.cell.data.path else "",
-        "pilot_misfits": job.inputs.get("pilot_misfits", []),
+        "datasets": short_hash(job.identity.datasets),
+        "data": job.inputs.description if job.cell.uses_pilot or job.cell.data.path else "",
+        "pilot_misfits": list(map(asdict, job.inputs.misfits)),
+        "notes": job.cell.notes,
     }
 
 
 def _describe(store: CellStore, job: Job) -> None:
-    schema = type(job.cell)
-    config = {"schema": f"{schema.__module__}:{schema.__name__}"} | job.cell.model_dump(mode="json")
-    write_text(store.folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    write_text(store.folder / "config.yaml", yaml.safe_dump(to_config(job.cell), sort_keys=False))
     with writing(store.folder / "inputs.pkl") as temporary:
         temporary.write_bytes(pickle.dumps(job.inputs))
-    write_json(store.folder / "cell.json", _entry(job) | {"identity": job.identity, "versions": versions()})
+    write_json(store.folder / "cell.json", _entry(job) | {"identity": job.identity.whole, "versions": versions()})
 
 
 def _stored_pilot(store: CellStore, job: Job) -> Job:
     """Replicates added later must draw their truths from the same posterior draws."""
     try:
-        stored = read_inputs(store.folder)
+        return _with_pilot_of(job, read_inputs(store.folder))
     except InputError:
         return job
-    return replace(job, inputs=job.inputs | {key: value for key, value in stored.items() if key.startswith("pilot")})
 
 
 def _remaining(store: CellStore, job: Job) -> Work:

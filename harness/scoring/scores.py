@@ -10,10 +10,14 @@ SCORES = (
     *("covered_50", "covered_89", "covered_95", "width_89", "excludes_zero", "excludes_zero_95", "wrong_sign"),
     *("z_score", "contraction", "contraction_error", "rank", "ess", "elements"),
 )
-COLUMN = {name: index for index, name in enumerate(SCORES)}
-COVERAGE = slice(COLUMN["covered_50"], COLUMN["covered_95"] + 1)
-SIGNED = slice(COLUMN["excludes_zero"], COLUMN["wrong_sign"] + 1)
+LEVELS = (50, 89, 95)
+_ROW = np.dtype([(name, float) for name in SCORES])
 _TAILS = np.array([0.25, 0.055, 0.025, 0.75, 0.945, 0.975])
+
+
+def blank(rows: int) -> np.ndarray:
+    """A table with a field for each of `SCORES`, all unknown."""
+    return np.full(rows * len(SCORES), np.nan).view(_ROW)
 
 
 def thinned(total: int, count: int) -> np.ndarray | slice:
@@ -28,11 +32,26 @@ def ranks(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.
     return (kept < truth).sum(axis=1) + np.floor(rng.random(len(kept)) * (ties + 1))
 
 
-def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """A row of `SCORES` for each row of draws. Contraction, rank and ESS are left as NaN.
+def score_summaries(mean: np.ndarray, variance: np.ndarray, ends: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """`ends` has the lower ends of the intervals at `LEVELS`, then the upper ones. An interval includes its ends."""
+    table, low, high = blank(len(truth)), ends[:3], ends[3:]
+    with np.errstate(all="ignore"):
+        error, unknown = mean - truth, np.where(np.isnan(low), np.nan, 0.0)
+        table["truth"], table["estimate"], table["variance"], table["elements"] = truth, mean, variance, 1
+        table["error"], table["squared_error"] = error, error * error
+        table["z_score"] = np.where(variance > 0, error / np.sqrt(variance), np.nan)
+        table["lower_89"], table["upper_89"], table["width_89"] = low[1], high[1], high[1] - low[1]
+        table["covered_50"], table["covered_89"], table["covered_95"] = ((low <= truth) & (truth <= high)) + unknown
+        _, table["excludes_zero"], table["excludes_zero_95"] = ((low > 0) | (high < 0)) + unknown
+        table["wrong_sign"] = np.where(truth == 0, np.nan, table["excludes_zero"] * (high[1] * truth < 0))
+    return table
 
-    Intervals are equal-tailed and include their ends. Their quantiles sit at p (n + 1) in the
-    sorted draws, which makes expected coverage exact for independent draws, however few.
+
+def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """A row of scores for each row of draws. Contraction, rank and ESS are left unknown.
+
+    Intervals are equal-tailed. Their quantiles sit at p (n + 1) in the sorted draws, which makes
+    expected coverage exact for independent draws, however few.
     """
     count = draws.shape[1]
     ordered = np.array(draws, dtype=float, order="C")
@@ -42,19 +61,9 @@ def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         left = ordered[:, index]
         ends = (left + (position - index) * (ordered[:, index + 1] - left)).T
-        low, high = ends[:3], ends[3:]
         mean = ordered.sum(axis=1) / count
         ordered -= mean[:, None]
-        variance = np.vecdot(ordered, ordered) / (count - 1)
-        error = mean - truth
-        excludes = (low > 0) | (high < 0)
-        wrong = np.where(truth == 0, np.nan, excludes[1] & (high[1] * truth < 0))
-        unknown = np.full(len(truth), np.nan)
-        z_score = np.where(variance > 0, error / np.sqrt(variance), np.nan)
-        covered = (low <= truth) & (truth <= high)
-        columns = [truth, mean, variance, low[1], high[1], error, error * error, *covered, high[1] - low[1]]
-        columns += [excludes[1], excludes[2], wrong, z_score, *[unknown] * 4, np.ones(len(truth))]
-    return np.array(columns).T
+        return score_summaries(mean, np.vecdot(ordered, ordered) / (count - 1), ends, truth)
 
 
 def prior_variance(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -63,8 +72,8 @@ def prior_variance(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return squares.mean(axis=0), squares.std(axis=0) / np.sqrt(len(draws))
 
 
-def pool(scores: np.ndarray) -> np.ndarray:
+def pool(table: np.ndarray) -> np.ndarray:
     """One row for a vector. Its elements share a dataset, so they count as one replicate."""
-    row = scores.sum(axis=0) / len(scores)
-    row[COLUMN["elements"]] = len(scores)
+    row = (table.view(float).reshape(len(table), -1).sum(axis=0) / len(table)).view(_ROW)
+    row["elements"] = len(table)
     return row

@@ -1,8 +1,9 @@
 """Hash a user's functions, classes and modules by what they hold in memory."""
 
 import contextlib
+import importlib.util
 import sys
-from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -10,31 +11,49 @@ import cloudpickle
 import numpy as np
 from joblib.hashing import Hasher, NumpyHasher
 
-from harness.loading import is_installed, is_users_file, is_users_module
-from harness.user_code.bytecode import globals_read, imports_made
-from harness.user_code.packing import GRAPH_LIBRARIES, registrations
-from harness.user_code.sources import places_of
+from harness.loading import is_users_file, is_users_module
 
+GRAPH_LIBRARIES = ("pymc", "pytensor")
+Registration = tuple[str, str, type, Any]
 # These differ between processes, or are filled in when a class is first used.
 _UNSTABLE = ("__module__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl", "__signature__", "__pydantic")
 
 
-def _value_read(names: list[str], scope: dict[str, Any]) -> Any:
-    """Of a user's module, only the attribute that is read counts."""
-    value = scope.get(names[0])
-    for name in names[1:]:
-        if is_users_module(value):
-            value = getattr(value, name, None)
-    return value
+def places_of(name: str) -> list[Path]:
+    """The file or the folders of a module's top-level package, found without importing it."""
+    with contextlib.suppress(ImportError, ValueError):
+        if spec := importlib.util.find_spec(name.partition(".")[0]):
+            return list(map(Path, spec.submodule_search_locations or [str(spec.origin)] * spec.has_location))
+    return []
 
 
-def _class_parts(cls: type) -> list[Any]:
-    fields = vars(cls).get("__pydantic_fields__", {})
-    defaults = {name: (field.default, field.default_factory) for name, field in fields.items()}
-    return [cls.__bases__, defaults, {name: item for name, item in vars(cls).items() if not name.startswith(_UNSTABLE)}]
+def registrations(classes: list[type]) -> list[Registration]:
+    """What PyMC and PyTensor know of these classes, such as a `CustomDist`'s logp. Pickling a class loses it."""
+    found: list[Registration] = []
+    for module_name, module in sorted(sys.modules.items()) if classes else ():
+        for name, item in vars(module).items() if module_name.partition(".")[0] in GRAPH_LIBRARIES else ():
+            if isinstance(item, FunctionType) and item.__module__ == module_name and hasattr(item, "registry"):
+                found += [(module_name, name, cls, item.registry[cls]) for cls in classes if cls in item.registry]
+    return found
 
 
-class _Fingerprint(NumpyHasher):
+def _is_installed(value: type | FunctionType) -> bool:
+    """Whether a class or function is a library's, and found there by its name."""
+    found = module = sys.modules.get(value.__module__)
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return not is_users_module(module) and (found is value or value.__module__ == "builtins")
+
+
+def _names(code: CodeType) -> list[str]:
+    """The globals, attributes and imports that the code names, in its inner functions too."""
+    return [
+        *code.co_names,
+        *(name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner)),
+    ]
+
+
+class Fingerprint(NumpyHasher):
     dispatch_table = cloudpickle.Pickler.dispatch_table
     _batch_setitems = Hasher.__base__._batch_setitems  # joblib sorts a dict, but code can depend on its order
 
@@ -43,35 +62,28 @@ class _Fingerprint(NumpyHasher):
         self.classes: list[type] = []
         self.imported_late: set[str] = set()
 
-    def _late_imports(self, function: FunctionType) -> Iterator[Any]:
-        """What a function imports of the user's only when it is called, and so from a worker's disk."""
-        for name, taken in imports_made(function.__code__, function.__globals__.get("__package__")):
-            if any(is_users_file(str(place)) for place in places_of(name)):
-                self.imported_late |= {name, *(f"{name}.{part}" for part in taken)}
-                with contextlib.suppress(Exception):  # reported if the function ever gets that far
-                    module = __import__(name, fromlist=taken or ["_"])
-                    yield [getattr(module, part, None) for part in taken] or module
-
-    def _function_parts(self, function: FunctionType) -> Iterator[Any]:
-        yield function.__code__, function.__defaults__, function.__kwdefaults__
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # an empty cell
-                yield cell.cell_contents
-        if is_users_file(function.__code__.co_filename):
-            yield vars(function)
-            yield [_value_read(names, function.__globals__) for names in globals_read(function.__code__)]
-            yield from self._late_imports(function)
-
     def _parts(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType) and is_installed(value):
+        if isinstance(value, type | FunctionType) and _is_installed(value):
             return [value.__module__, value.__qualname__]
         if isinstance(value, FunctionType):
-            return self._function_parts(value)
+            parts, scope = (
+                [value.__code__, value.__defaults__, value.__kwdefaults__, value.__closure__],
+                value.__globals__,
+            )
+            if not is_users_file(value.__code__.co_filename):
+                return parts
+            names = _names(value.__code__)
+            # Any other name may be a module that the function imports when called, as may its own package.
+            others = {name for name in names if name not in scope} | {scope.get("__package__") or ""}
+            self.imported_late |= {name for name in others if any(is_users_file(str(p)) for p in places_of(name))}
+            return [*parts, vars(value), [scope[name] for name in names if name in scope and not name.startswith("__")]]
         if isinstance(value, CodeType):
             return [value.co_code, value.co_names, value.co_consts]
         if isinstance(value, type):
             self.classes.append(value)
-            return _class_parts(value)
+            fields = vars(value).get("__pydantic_fields__", {}).values()
+            own = {name: item for name, item in vars(value).items() if not name.startswith(_UNSTABLE)}
+            return [value.__bases__, [(field.default, field.default_factory) for field in fields], own]
         if isinstance(value, ModuleType):
             own = vars(value) if is_users_module(value) else {}
             return [value.__name__, {name: item for name, item in own.items() if not name.startswith("__")}]
@@ -103,10 +115,3 @@ class _Fingerprint(NumpyHasher):
             raise
         except Exception:  # such as an open file, which holds no code
             super().save(type(value).__name__)
-
-
-def fingerprint(values: list[Any]) -> tuple[str, set[str]]:
-    """A digest of the values, the user's code that they reach and the data that it reads; and its late imports."""
-    first, second = _Fingerprint(), _Fingerprint()
-    digest = second.hash((first.hash(values), [function for *_, function in registrations(first.classes)]))
-    return digest, first.imported_late | second.imported_late

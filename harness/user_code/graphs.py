@@ -4,7 +4,6 @@ import inspect
 from collections.abc import Iterator
 from typing import Any
 
-import joblib
 import numpy as np
 import pymc as pm
 import pytensor
@@ -13,7 +12,6 @@ from pytensor.graph import Constant, Op, Variable
 from pytensor.graph.traversal import ancestors
 
 from harness.loading import is_users_file
-from harness.user_code.packing import GRAPH_LIBRARIES
 
 
 def _outputs(value: Any) -> list[Any]:
@@ -26,14 +24,14 @@ def _outputs(value: Any) -> list[Any]:
 
 def _op_code(op: Op) -> Iterator[Any]:
     yield type(op)
-    if type(op).__module__.partition(".")[0] not in GRAPH_LIBRARIES:
+    if type(op).__module__.partition(".")[0] not in ("pymc", "pytensor"):
         yield op
     # `wrap_py` keeps a user's function in a library's Op.
     yield from (f for f in vars(op).values() if inspect.isfunction(f) and is_users_file(f.__code__.co_filename))
-    yield from graph_code(op)
+    yield from _graph_code(op)
 
 
-def graph_code(value: Any) -> list[Any]:
+def _graph_code(value: Any) -> list[Any]:
     """The classes of a graph's Ops, inner graphs included, and what the Ops hold of the user's."""
     ops = [variable.owner.op for variable in ancestors(_outputs(value)) if variable.owner]
     return list({id(part): part for op in ops for part in _op_code(op)}.values())
@@ -54,9 +52,5 @@ def _contents(value: Any) -> tuple[list[str], list[np.ndarray]]:
 
 def graph_parts(value: Any) -> list[Any]:
     """What stands for an object of PyMC or PyTensor in a fingerprint."""
-    return [_contents(value), list(_op_code(value)) if isinstance(value, Op) else graph_code(value)]
-
-
-def model_digest(model: pm.Model) -> str:
-    """Covers the graph, every number in it, and the transforms."""
-    return joblib.hash((*_contents(model), [variable.name for variable in model.value_vars]))
+    transforms = [variable.name for variable in value.value_vars] if isinstance(value, pm.Model) else []
+    return [_contents(value), transforms, list(_op_code(value)) if isinstance(value, Op) else _graph_code(value)]

@@ -7,29 +7,17 @@ import inspect
 import io
 import pickle
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from harness.errors import InputError
-from harness.loading import is_installed, is_users_file, is_users_module, passing_imports
+from harness.loading import files_digest, is_users_file, is_users_module
+from harness.user_code import Shipment
+from harness.user_code.fingerprint import Fingerprint, Registration, places_of, registrations
 
-GRAPH_LIBRARIES = ("pymc", "pytensor")
 _Cached: Any = type(functools.cache(len))
-Registration = tuple[str, str, type, Any]
-
-
-def registrations(classes: list[type]) -> list[Registration]:
-    """What PyMC and PyTensor know of these classes, such as a `CustomDist`'s logp. Pickling a class loses it."""
-    found: dict[tuple[str, str, type], Any] = {}
-    for module_name, module in sorted(sys.modules.items()) if classes else ():
-        for name, item in vars(module).items() if module_name.partition(".")[0] in GRAPH_LIBRARIES else ():
-            if isinstance(item, FunctionType) and item.__module__ == module_name and hasattr(item, "registry"):
-                found |= {(module_name, name, cls): item.registry[cls] for cls in classes if cls in item.registry}
-    return [(*key, function) for key, function in found.items()]
 
 
 def _unpack(value: Any, registered: list[Registration]) -> Any:
@@ -39,66 +27,49 @@ def _unpack(value: Any, registered: list[Registration]) -> Any:
     return value
 
 
-class _Package:
-    def __init__(self, *contents: Any) -> None:
-        self.contents = contents
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, self.contents
-
-
 class _Pickler(cloudpickle.Pickler):
-    """Notes the user's modules that it names and does not hold."""
-
-    def __init__(self, stream: io.BytesIO) -> None:
-        super().__init__(stream)
-        self.by_name: set[str] = set()
-
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, functools.partial) and value.func is _unpack:
+            return _unpack, value.args
         # A cached function pickles by its name, which workers may be unable to import.
         if isinstance(value, _Cached) and is_users_file(inspect.getfile(inspect.unwrap(value))):
             return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         if type(value).__name__ == "FromFunctionOp":  # so does an Op made by `wrap_py`
             return object.__new__, (type(value),), vars(value)
-        if isinstance(value, ModuleType | type | FunctionType):
-            name = value.__name__ if isinstance(value, ModuleType) else value.__module__
-            if is_users_module(sys.modules.get(name)) and name != "__main__":
-                self.by_name |= {name} - cloudpickle.list_registry_pickle_by_value()
         return super().reducer_override(value)
 
 
-def _dumps(value: Any) -> tuple[bytes, set[str]]:
+def _dumps(value: Any, held: set[str]) -> bytes:
+    """The pickle holds these modules, and only names any other that can be imported."""
     stream = io.BytesIO()
-    pickler = _Pickler(stream)
-    pickler.dump(value)
-    return stream.getvalue(), pickler.by_name
+    with contextlib.ExitStack() as undo:
+        for name in held - cloudpickle.list_registry_pickle_by_value():
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        _Pickler(stream).dump(value)
+    return stream.getvalue()
 
 
-@contextlib.contextmanager
-def _users_modules_by_value() -> Iterator[None]:
-    registered = cloudpickle.list_registry_pickle_by_value()
-    modules = [m for name, m in list(sys.modules.items()) if is_users_module(m) and m.__name__ == name]
-    modules = [module for module in modules if module.__name__ not in registered]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
+def ship(value: Any, reference: str, code: list[Any] | None = None) -> Shipment:
+    """`reference` says where the value was found. `code` is what runs when it is used, if that is not itself."""
+    first, second = Fingerprint(), Fingerprint()
+    digest, registered = first.hash(code or value), registrations(first.classes)
+    digest = second.hash((digest, [function for *_, function in registered]))
+    unpacking, from_disk = functools.partial(_unpack, value, registered), first.imported_late | second.imported_late
+    modules = {
+        name for name, module in list(sys.modules.items()) if is_users_module(module) and module.__name__ == name
+    }
     try:
-        yield
-    finally:
-        for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
-
-
-def pack(value: Any, folder: Path | None, classes: list[type], whole: bool) -> tuple[bytes, set[str]]:
-    """A pickle, and the user's modules that it imports. It holds loose files, and if `whole` importable ones too."""
-    package = _Package(value, registrations([cls for cls in classes if not is_installed(cls)]))
-    with (
-        contextlib.suppress(TypeError, pickle.PicklingError),
-        _users_modules_by_value() if whole else contextlib.nullcontext(),
-    ):
-        return _dumps(package)
-    # A module that holds an open file, say, can still be imported.
-    try:
-        with passing_imports(folder):
-            return _dumps(package)
-    except (TypeError, pickle.PicklingError) as error:
-        raise InputError(f"model: your code refers to something that cannot be sent to a worker: {error}") from error
+        package = _dumps(unpacking, modules)
+    except (TypeError, pickle.PicklingError):  # a module that holds an open file, say, can still be imported
+        try:
+            package, from_disk = _dumps(unpacking, set()), from_disk | modules - {"__main__"}
+        except (TypeError, pickle.PicklingError) as error:
+            raise InputError(f"{reference} refers to something that cannot be sent to a worker: {error}") from error
+    # Workers run files as they are now, whatever this process holds. Any neighbour of one may be imported by it.
+    places = [place for name in sorted(from_disk) for place in places_of(name)]
+    files = [file for place in places for file in place.parent.glob("*.py")]
+    named = places_of(reference.rpartition(":")[0]) if ".py:" not in reference else []
+    installed = [place for place in named if not is_users_file(str(place))]
+    files += [file for place in places + installed for file in [place, *place.rglob("*.py")] if Path.is_file(file)]
+    return Shipment(package, digest + files_digest(files), tuple(str(place.parent) for place in places))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from harness.core.protocols import Arrays, Values
+from harness.core.records import Arrays, Values
 from harness.toolkit.style import BLUE, GREY, RED, funnel_figure, panels
 
 

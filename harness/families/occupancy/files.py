@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from harness.core.records import Inputs
 from harness.errors import InputError
 from harness.families.occupancy.schema import MAX_CELLS, MAX_VISITS, OccupancyCell, OccupancyData
 from harness.families.surveys.sheets import ANSWERS, MISSING, Sheet, name_key, read_matrix, read_sheet
@@ -159,7 +159,7 @@ def _long_records(sheet: Sheet, data: OccupancyData) -> _Survey:
     return _Survey(species, np.pad(counts, widths), effort - np.pad(gaps, widths))
 
 
-def read_survey(cell: OccupancyCell, path: str) -> dict[str, Any]:
+def read_survey(cell: OccupancyCell, path: str) -> Inputs:
     data, sheet = cell.data, read_sheet(path, "data.path")
     if data.visit_columns:
         patterns = [data.visit_columns] if isinstance(data.visit_columns, str) else data.visit_columns
@@ -179,4 +179,4 @@ def read_survey(cell: OccupancyCell, path: str) -> dict[str, Any]:
         f"{(visits == 0).sum()} species-site cells were not surveyed{survey.note}"
     )
     dataset = {"counts": counts, "visits": visits, "effort": visits.max(axis=0), "names": np.array(survey.species)}
-    return {"dataset": dataset, "description": description}
+    return Inputs(dataset, description)

@@ -1,23 +1,15 @@
 """The config of the occupancy models."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from harness.core.schema import (
-    NON_NEGATIVE,
-    REAL,
-    Cell,
-    Count,
-    DataSettings,
-    Domain,
-    ModelSettings,
-    Number,
-    Section,
-    Text,
-    Whole,
-    check_truth,
-)
+from harness.core.domains import NON_NEGATIVE, REAL, UNIT, Domain
+from harness.core.schema import Count, DataSettings, ModelSettings, Number, Section, Text, Whole
+from harness.families.schema import ShippedCell, check_truth
+
+if TYPE_CHECKING:
+    from harness.core.records import Inputs
 
 COMMUNITY: dict[str, Domain] = {
     "mu_detection": REAL,
@@ -61,24 +53,24 @@ class OccupancyData(DataSettings):
     columns: OccupancyColumns = OccupancyColumns()
 
 
-class OccupancyCell(Cell):
+class OccupancyCell(ShippedCell):
     model: OccupancyModel
     design: OccupancyDesign
     data: OccupancyData
 
     sizes = ("sites", "visits")
+    notes: ClassVar = {"undetected_share": "On average {} of species went undetected."}
 
     def domains(self) -> dict[str, Domain]:
-        return COMMUNITY | ({"omega": (0.0, 1.0)} if self.model.M else {})
+        return COMMUNITY | ({"omega": UNIT} if self.model.M else {})
 
-    def truth_in_use(self) -> tuple[str, ...]:
-        return ("richness",) if self.mode == "sbc" and not self.model.M else ()
-
-    def simulator_settings(self) -> dict[str, Any]:
-        return super().simulator_settings() | ({"M": self.model.M} if "omega" in self.truth else {})
+    def dataset_keys(self) -> tuple[str, ...]:
+        return *super().dataset_keys(), *(("model.M",) if "omega" in self.truth else ())
 
     def idle_keys(self) -> dict[str, str]:
         idle = super().idle_keys()
+        if self.mode == "sbc" and not self.model.M:
+            idle.pop("truth.richness", None)  # no prior draws it
         if self.design.community != "heavy_tailed":
             idle["design.tail_degrees"] = "it applies to design.community=heavy_tailed"
         if self.design.community != "skewed":
@@ -116,9 +108,9 @@ class OccupancyCell(Cell):
             raise ValueError("data.columns.detected: belongs to long records; name data.columns.visit too")
         return self
 
-    def load_inputs(self) -> dict[str, Any]:
+    def load_inputs(self) -> "Inputs":
         if self.data.path is None:
-            return {}
+            return super().load_inputs()
         from harness.families.occupancy.files import read_survey  # pandas is slow to import
 
         return read_survey(self, self.data.path)

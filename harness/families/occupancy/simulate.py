@@ -1,13 +1,16 @@
 """Synthetic communities and surveys. They share no code with the likelihood.
 
 A dataset has `counts` and `visits` (species × sites) and `effort` (the visits to each site).
+In `posterior_sbc` it holds two communities, and `real_species` counts the last rows, the real one's.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from harness.core.protocols import Arrays, Values
-from harness.families.occupancy.schema import OccupancyDesign
+from harness.core.records import Arrays, Values
+from harness.families.occupancy.schema import OccupancyCell, OccupancyDesign
 
 
 def draw_community(
@@ -47,3 +50,56 @@ def plan_visits(
 def survey(p: np.ndarray, psi: np.ndarray, visits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     present = rng.random(visits.shape) < psi[:, None]
     return rng.binomial(visits * present, p[:, None])
+
+
+def derived(values: dict[str, Any], detected: int, richness: Any) -> dict[str, Any]:
+    """What follows by definition from the parameters and, if it is given, the richness."""
+    sd_a, sd_b = values["sd_detection"], values["sd_occurrence"]
+    covariances = {"var_detection": sd_a**2, "covariance": values["rho"] * sd_a * sd_b, "var_occurrence": sd_b**2}
+    if richness is None:
+        return covariances
+    return covariances | {"richness": richness, "undetected_share": (richness - detected) / np.maximum(richness, 1)}
+
+
+def as_seen(cell: OccupancyCell, dataset: Arrays) -> tuple[Arrays, np.ndarray]:
+    """The dataset with only the species that the model is shown, and which those are."""
+    shown = dataset["counts"].any(axis=1) | (not cell.model.M and not cell.model.detected_only)
+    return {name: value if name == "effort" else value[shown] for name, value in dataset.items()}, shown
+
+
+def _richness(cell: OccupancyCell, pilot: Arrays | None, parameters: Values, rng: np.random.Generator) -> int:
+    fixed = cell.truth if cell.mode == "recovery" else {}
+    if "omega" in parameters and ("omega" in fixed or "richness" not in fixed):
+        return int(rng.binomial(cell.model.M or 0, parameters["omega"]))
+    if "richness" in cell.truth and cell.mode != "posterior_sbc":
+        return int(cell.truth["richness"])
+    return len(pilot["counts"]) if pilot else 0
+
+
+def simulate(
+    cell: OccupancyCell, pilot: Arrays | None, parameters: Values, rng: np.random.Generator
+) -> tuple[Arrays, Values]:
+    richness = _richness(cell, pilot, parameters, rng)
+    p, psi = draw_community(parameters, richness, cell.design, rng)
+    effort, visits = plan_visits(cell.design, pilot, richness, not cell.model.M, rng)
+    counts = survey(p, psi, visits, rng)
+    dataset, shown = as_seen(cell, {"counts": counts, "visits": visits, "effort": effort})
+    truth = (
+        parameters | derived(parameters, int(counts.any(axis=1).sum()), richness) | {"p": p[shown], "psi": psi[shown]}
+    )
+    if cell.mode == "recovery" and "richness" in cell.truth and "omega" not in cell.truth:
+        truth.pop("omega", None)
+    return dataset, truth
+
+
+def keeps(cell: OccupancyCell, dataset: Arrays) -> bool:
+    least = cell.design.min_detected
+    if least is None:
+        # Under the default prior, 99.4% of communities are empty and would test nothing.
+        least = int(cell.mode == "sbc" and cell.model.M is not None)
+    return bool(dataset["counts"].any(axis=1).sum() >= least)
+
+
+def join(real: Arrays, simulated: Arrays) -> Arrays:
+    joined = {name: np.concatenate([simulated[name], real[name]]) for name in ("counts", "visits")}
+    return joined | {"effort": real["effort"], "real_species": np.array(len(real["counts"]))}

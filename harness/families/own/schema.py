@@ -1,20 +1,14 @@
 """The config of a user's own model."""
 
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
-from harness.core.schema import Cell, Count, ModelSettings
+from harness.core.schema import Cell
+from harness.families.own.settings import OwnModel
 
-
-class OwnModel(ModelSettings):
-    function: str
-    args: dict[str, Any]
-    simulator: str | None
-    quantities: str | None
-    keep: str | None
-    pilot: bool
-    ranked_elements: Count
+if TYPE_CHECKING:
+    from harness.core.records import Inputs
 
 
 class OwnCell(Cell):
@@ -25,8 +19,12 @@ class OwnCell(Cell):
     def uses_pilot(self) -> bool:
         return self.mode == "posterior_sbc" or (self.mode == "recovery" and self.model.pilot)
 
-    def simulator_settings(self) -> dict[str, Any]:
-        return super().simulator_settings() | self.model_dump(include={"model"})
+    @property
+    def ranked_elements(self) -> int:
+        return self.model.ranked_elements
+
+    def input_keys(self) -> set[str]:
+        return {"model", "mode", "design", "truth"}
 
     def idle_keys(self) -> dict[str, str]:
         idle = super().idle_keys()
@@ -44,7 +42,7 @@ class OwnCell(Cell):
             raise ValueError("data.path: your function reads its own data; pass it a path by model.args")
         return self
 
-    def load_inputs(self) -> dict[str, Any]:
+    def load_inputs(self) -> "Inputs":
         from harness.families.own.load import load_model  # PyMC is slow to import
 
-        return load_model(self)
+        return load_model(self, self.model)

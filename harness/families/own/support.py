@@ -7,9 +7,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.transforms import Ordered, _default_transform
+from pytensor.graph import graph_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.xtensor import as_xtensor
 from pytensor.xtensor.type import XTensorVariable
+
+from harness.core.domains import REAL, Domain
+from harness.errors import InputError
 
 
 def like(variable: Any, value: Any) -> Any:
@@ -51,32 +55,55 @@ def _can_count(model: pm.Model, variable: Any, value: np.ndarray) -> bool:
     return not np.isneginf(pm.draw(logp, random_seed=0, mode="FAST_COMPILE")).any()
 
 
-def place(model: pm.Model, variable: Any, value: Any) -> str:
-    """Whether a value is `inside` the variable's range, on its `boundary`, or `outside`."""
+def _can_be(model: pm.Model, variable: Any, value: Any) -> bool:
+    """Whether a value is in the variable's range, or on its boundary."""
     value = np.broadcast_to(np.asarray(value, dtype=float), shape_of(variable))
     if np.dtype(variable.dtype).kind in "iub":
-        return "inside" if _can_count(model, variable, value) else "outside"
+        return _can_count(model, variable, value)
     free = _through(model, variable, "forward", value)
     if free is None:
-        return "inside"
+        return True
     if np.isfinite(free).all():
-        return (
-            "inside"
-            if np.allclose(np.asarray(_through(model, variable, "backward", free)), value, atol=1e-3)
-            else "outside"
-        )
+        return np.allclose(np.asarray(_through(model, variable, "backward", free)), value, atol=1e-3)
     # A zero in a simplex gives NaN too, so see whether a step towards the middle mends it.
     middle = np.asarray(_through(model, variable, "backward", np.zeros_like(free)))
-    near = np.asarray(_through(model, variable, "forward", value + 1e-9 * (middle - value)))
-    return "boundary" if np.isfinite(near).all() else "outside"
+    return bool(np.isfinite(np.asarray(_through(model, variable, "forward", value + 1e-9 * (middle - value)))).all())
 
 
-def is_unsigned(model: pm.Model, variable: Any) -> bool:
+def check_truth(model: pm.Model, truth: dict[str, Any]) -> None:
+    free = [variable.name for variable in model.free_RVs]
+    for name, value in truth.items():
+        if name not in free:
+            raise InputError(f"truth.{name}: unknown key; choose from {', '.join(free)}")
+        try:
+            possible = _can_be(model, model[name], value)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"truth.{name}: expected a number, or numbers in the variable's shape") from error
+        if not possible:
+            raise InputError(f"truth.{name}: {value} is outside the values that the variable can take")
+
+
+def range_of(model: pm.Model, variable: Any) -> Domain:
+    """The least and the greatest value of any element."""
     free = _through(model, variable, "forward", np.ones(shape_of(variable)))
     if free is None or not free.size:
-        return False
-    ends = [_through(model, variable, "backward", np.full(free.shape, far)) for far in (-30.0, 30.0)]
-    return bool(np.min(np.array(ends)) >= 0)
+        return REAL
+    ends = np.array([_through(model, variable, "backward", np.full(free.shape, far)) for far in (-1e100, 1e100)])
+    low, high = np.nanmin(ends, initial=np.inf), np.nanmax(ends, initial=-np.inf)
+    return float(low) if abs(low) < 1e50 else REAL[0], float(high) if abs(high) < 1e50 else REAL[1]
+
+
+def forward_parts(model: pm.Model, fixed: Collection[str], draws_data: bool, data: Collection[str]) -> list[Any]:
+    """All that a forward draw depends on, which the prior of a fixed variable is not."""
+    drawn = [variable for variable in model.free_RVs if variable.name not in fixed]
+    outputs = [
+        *drawn,
+        *model.deterministics,
+        *(model.observed_RVs if draws_data else ()),
+        *map(model.__getitem__, data),
+    ]
+    cut = graph_replace(outputs, {model[name]: model[name].type(name) for name in fixed}, strict=False)
+    return [*cut, *(model.rvs_to_values[variable].name for variable in drawn)]
 
 
 def descendants(model: pm.Model, names: Collection[str]) -> set[str]:

@@ -8,7 +8,7 @@ from harness.toolkit.style import BLUE, GREY, funnel_figure, panels
 
 
 def draw_figures(
-    log_odds: np.ndarray, truth: np.ndarray | None, funnel: tuple[str, np.ndarray, np.ndarray] | None
+    log_odds: np.ndarray, truth: Any, funnel: tuple[str, np.ndarray, np.ndarray] | None
 ) -> dict[str, tuple[str, Any]]:
     figure, (axes,) = panels(1, size=(6, 4))
     log_odds = log_odds if truth is None else log_odds[:, : len(truth)]

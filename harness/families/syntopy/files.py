@@ -1,9 +1,8 @@
 """Pair tables and presence matrices."""
 
-from typing import Any
-
 import numpy as np
 
+from harness.core.records import Inputs
 from harness.errors import InputError
 from harness.families.surveys.sheets import MISSING, Sheet, read_matrix, read_sheet
 from harness.families.syntopy.schema import MAX_SITES, SyntopyCell
@@ -53,7 +52,7 @@ def _describe(tables: np.ndarray, what: str) -> str:
     return f"{len(tables)} {what} of up to {n.max()} sites, {fixed} uninformative (only one k possible)"
 
 
-def read_pairs(cell: SyntopyCell, path: str) -> dict[str, Any]:
+def read_pairs(cell: SyntopyCell, path: str) -> Inputs:
     sheet = read_sheet(path, "data.path")
     scale, width = cell.model.scale, len(cell.betas)
     routes = stops = np.empty((0, 4), np.int64)
@@ -90,4 +89,4 @@ def read_pairs(cell: SyntopyCell, path: str) -> dict[str, Any]:
         routes = np.zeros((len(design), 4), np.int64)
     order = np.argsort(stop_pair, kind="stable")
     dataset |= {"design": design, "routes": routes, "stops": stops[order], "stop_pair": stop_pair[order]}
-    return {"dataset": dataset, "description": "; ".join(read)}
+    return Inputs(dataset, "; ".join(read))

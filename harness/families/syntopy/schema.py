@@ -1,23 +1,15 @@
 """The config of the syntopy models."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from harness.core.schema import (
-    NON_NEGATIVE,
-    REAL,
-    Cell,
-    Count,
-    DataSettings,
-    Domain,
-    ModelSettings,
-    Positive,
-    Probability,
-    Section,
-    Text,
-    check_truth,
-)
+from harness.core.domains import NON_NEGATIVE, REAL, Domain
+from harness.core.schema import Count, DataSettings, ModelSettings, Positive, Probability, Section, Text
+from harness.families.schema import ShippedCell, check_truth
+
+if TYPE_CHECKING:
+    from harness.core.records import Inputs
 
 PREDICTORS = ("res_div", "hab_pref", "prod", "sympatry")
 MAX_SITES = 1_000_000
@@ -68,7 +60,7 @@ class SyntopyData(DataSettings):
     columns: SyntopyColumns = SyntopyColumns()
 
 
-class SyntopyCell(Cell):
+class SyntopyCell(ShippedCell):
     model: SyntopyModel
     design: SyntopyDesign
     data: SyntopyData
@@ -141,9 +133,9 @@ class SyntopyCell(Cell):
                 raise ValueError(f"priors.{key}: unknown key; choose from beta, {', '.join([*self.betas, *sds])}")
         return self
 
-    def load_inputs(self) -> dict[str, Any]:
+    def load_inputs(self) -> "Inputs":
         if self.data.path is None:
-            return {}
+            return super().load_inputs()
         from harness.families.syntopy.files import read_pairs  # pandas is slow to import
 
         return read_pairs(self, self.data.path)

@@ -5,11 +5,12 @@ pair), `stops` (a table per shared route) and `stop_pair` (the pair of each).
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from harness.core.protocols import Arrays
-from harness.families.syntopy.schema import SyntopyDesign
+from harness.core.records import Arrays, Values
+from harness.families.syntopy.schema import SyntopyCell, SyntopyDesign
 from harness.toolkit.jit import kernel
 
 
@@ -92,3 +93,44 @@ def resize(pilot: Arrays, pairs: int, rng: np.random.Generator) -> Arrays:
         "stops": pilot["stops"][rows],
         "stop_pair": stop_pair,
     }
+
+
+def simulate(
+    cell: SyntopyCell,
+    pilot: Arrays | None,
+    prior: Callable[[int, np.random.Generator], Arrays],
+    parameters: Values,
+    rng: np.random.Generator,
+) -> tuple[Arrays, Values]:
+    settings = cell.design
+    if pilot is None:
+        design, margins = draw_pairs(settings, settings.num_pairs or 0, rng)
+    else:
+        pilot = resize(pilot, settings.num_pairs, rng) if settings.num_pairs else pilot
+        design, margins = pilot["design"], pilot["routes"][:, 1:]
+    truth: Values = {"sigma_route": 0.0, "sigma_pair": 0.0, **parameters}
+    log_odds = design @ [truth[name] for name in cell.betas] + truth["sigma_pair"] * rng.standard_normal(len(design))
+    route_log_odds = log_odds
+    if cell.mode == "sbc" and cell.model.scale == "stop":
+        # The stop model ignores that the number of shared routes tells of the betas, so it must not.
+        other = prior(1, rng)
+        route_log_odds = design @ [other[name][0] for name in cell.betas]
+    routes = record(draw_tables(margins, route_log_odds, rng), settings.detection, rng)
+
+    stops, stop_pair = np.empty((0, 4), np.int64), np.empty(0, np.int64)
+    if cell.model.scale != "route":
+        if pilot is None:
+            stop_pair = np.repeat(np.arange(len(design)), routes[:, 0])
+            stop_margins = draw_stop_margins(settings, margins[stop_pair], rng)
+        else:
+            stop_pair, stop_margins = pilot["stop_pair"], pilot["stops"][:, 1:]
+        truth["route_effect"] = truth["sigma_route"] * rng.standard_normal(len(stop_pair))
+        stops = draw_tables(stop_margins, log_odds[stop_pair] + truth["route_effect"], rng)
+        stops = record(stops, settings.detection, rng)
+    dataset = {"design": design, "routes": routes, "stops": stops, "stop_pair": stop_pair}
+    return dataset, truth | {"log_odds": log_odds}
+
+
+def join(real: Arrays, simulated: Arrays) -> Arrays:
+    real = real | {"stop_pair": real["stop_pair"] + len(simulated["design"])}
+    return {name: np.concatenate([value, real[name]]) for name, value in simulated.items()}

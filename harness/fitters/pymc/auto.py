@@ -7,12 +7,13 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from harness.core.protocols import Arrays, Compiling, Posterior
-from harness.core.schema import EngineSettings
+from harness.core.records import Arrays, Posterior
 from harness.fitters.pymc.batched import BatchedModel, initial_point
+from harness.fitters.pymc.engine import Compiling
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.importance import ImportanceSampler
 from harness.fitters.pymc.nuts import Nuts
+from harness.fitters.settings import ChainSettings
 
 MAX_DIMENSION = 16
 
@@ -38,7 +39,7 @@ class Auto:
     def _nuts(self) -> Nuts:
         return Nuts(self._model, self._compiling)
 
-    def sample(self, data: Arrays, settings: EngineSettings, rng: np.random.Generator) -> Posterior:
+    def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
         set_data(self._model, data)
         posterior = self._importance and self._importance.sample(settings.target_ess, rng)
         return posterior or self._nuts.sample(data, settings, rng)

@@ -8,7 +8,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
 
-from harness.core.protocols import Arrays
+from harness.core.records import Arrays
 
 _STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor
 from pymc.pytensorf import find_rng_nodes
 
-from harness.core.protocols import Arrays
+from harness.core.records import Arrays
 
 # Left unset, PyTensor leaves a file in the system's temporary folder for each function that it generates.
 pytensor.config.generated_src_dir = pytensor.config.generated_src_dir or str(pytensor.config.base_compiledir / "source")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from arviz_stats.base import array_stats
 
-from harness.core.protocols import Arrays, Posterior
+from harness.core.records import Arrays, Posterior
 from harness.fitters.pymc import laplace
 from harness.fitters.pymc.batched import BatchedModel
 from harness.fitters.pymc.normal_scores import prior_quantiles, scores_of, to_unconstrained

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pymc as pm
 from pytensor.gradient import NullTypeGradError
 
-from harness.core.protocols import Arrays, Compiling
+from harness.core.records import Arrays
 from harness.fitters.chains import Chains, Run
+from harness.fitters.pymc.engine import Compiling
 from harness.fitters.pymc.plain_pymc import PlainPymc
 
 

@@ -6,10 +6,11 @@ import numpy as np
 import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods
 
-from harness.core.protocols import Arrays, Compiling, Posterior
-from harness.core.schema import EngineSettings
+from harness.core.records import Arrays, Posterior
 from harness.fitters.chains import Chains, Run, sample_chains
+from harness.fitters.pymc.engine import Compiling
 from harness.fitters.pymc.graphs import set_data
+from harness.fitters.settings import ChainSettings
 
 
 class PlainPymc:
@@ -18,7 +19,7 @@ class PlainPymc:
     def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None:
         self.model = model
 
-    def sample(self, data: Arrays, settings: EngineSettings, rng: np.random.Generator) -> Posterior:
+    def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
         set_data(self.model, data)
         parameters = [variable.name for variable in self.model.free_RVs]
         return sample_chains(partial(self.run, data), parameters, settings, rng, self.name)

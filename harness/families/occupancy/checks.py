@@ -1,0 +1,45 @@
+"""What a survey cannot tell, and where the model fails to reproduce it."""
+
+import math
+
+import numpy as np
+
+from harness.core.protocols import PredictiveCheck
+from harness.core.records import Advice, Arrays, Values
+
+_CROWDED = 0.01  # the posterior share of richness in the top 2% of slots that raises the flag
+
+
+def advise(slots: int | None, draws: Arrays, dataset: Arrays) -> list[Advice]:
+    advice = []
+    if not (dataset["counts"] > 1).any():
+        cause = "no site had a second visit" if dataset["effort"].max() < 2 else "no species was found twice at a site"
+        advice.append(Advice("weakly identified", f"{cause}, so the priors alone tell detection from occurrence"))
+    elif dataset["counts"].any(axis=1).sum() < 3:
+        advice.append(
+            Advice("weakly identified", "fewer than three species were detected, so the priors set the community")
+        )
+    if slots and "richness" in draws and (share := np.mean(draws["richness"] >= 0.98 * slots)) > _CROWDED:
+        explanation = (
+            f"{np.mean(draws['richness'] == slots):.0%} of the posterior is on richness = {slots} and {share:.0%} "
+            f"within 2% of it, so richness is cut off; try model.M={50 * math.ceil(2.2 * slots / 50)}"
+        )
+        advice.append(Advice("presses against M", explanation))
+    return advice
+
+
+def _statistics(dataset: Arrays, parameters: Values) -> dict[str, float]:
+    counts, visits = dataset["counts"], dataset["visits"]
+    found = counts > 0
+    per_site = found.sum(axis=0)
+    return {
+        "species_detected": found.any(axis=1).sum(),
+        "species_at_one_site": (found.sum(axis=1) == 1).sum(),
+        "detections_per_visit_where_found": counts.sum() / max(visits[found].sum(), 1),
+        "site_richness_dispersion": per_site.var() / max(per_site.mean(), 1e-9),
+    }
+
+
+CHECK = PredictiveCheck(
+    _statistics, {"site_richness_dispersion": "Sites differ more than a model without site covariates allows."}
+)

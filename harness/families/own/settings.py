@@ -1,0 +1,15 @@
+"""The keys under `model` for a user's own."""
+
+from typing import Any
+
+from harness.core.schema import Count, ModelSettings
+
+
+class OwnModel(ModelSettings):
+    function: str
+    args: dict[str, Any]
+    pilot: bool
+    ranked_elements: Count
+
+    def references(self) -> dict[str, str]:
+        return self.model_dump(include={"function"}, exclude_none=True) | super().references()

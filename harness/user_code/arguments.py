@@ -1,0 +1,16 @@
+"""Give a user's function the keyword arguments that it asks for."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+
+def accepted(function: Any, arguments: Mapping[str, Any], by_name_only: bool = False) -> dict[str, Any]:
+    parameters = inspect.signature(function).parameters if callable(function) else {}
+    takes_any = not by_name_only and any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return {name: value for name, value in arguments.items() if takes_any or name in parameters}
+
+
+def with_arguments(function: Callable[..., Any], arguments: Mapping[str, Any], **if_named: Any) -> Callable[..., Any]:
+    return partial(function, **accepted(function, arguments) | accepted(function, if_named, by_name_only=True))
