@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from harness.config.study import Study
+    from harness.core.records import Reading
     from harness.gate.verdict import Verdict
     from harness.planning import Answer
     from harness.report.fit import Fit
@@ -31,7 +32,6 @@ _NOT_FOR_FIT = (
     "replicates",
     "n_jobs",
     "backend",
-    "dry_run",
     "level",
     "engine.timeout",
     "engine.pilot_ess",
@@ -122,8 +122,8 @@ def estimate(study: str | Path | None = None, /, *overrides: Overrides, **keywor
     return estimate_composed(compose_study(_settings(({"study": study}, *overrides), keywords)))
 
 
-def fit(*overrides: Overrides, **keywords: Any) -> "Fit":
-    """Fit one model to real data, with a posterior predictive check."""
+def fit(*overrides: Overrides, **keywords: Any) -> "Fit | Reading":
+    """Fit one model to real data, with a posterior predictive check. `dry_run=True` only reads the data."""
     settings = _settings(overrides, keywords)
     study = compose_study(settings)
     cell, own = study.points[0].cell, "function" in type(study.points[0].cell.model).model_fields
@@ -134,6 +134,11 @@ def fit(*overrides: Overrides, **keywords: Any) -> "Fit":
         raise InputError(f"fit takes one model; give one value for {', '.join(study.axes)}")
     if not own and cell.data.path is None:
         raise InputError("data.path: fit needs a data file")
+    if study.run.dry_run:
+        from harness.core.records import Reading
+
+        inputs = cell.as_observed().load_inputs()
+        return Reading(inputs.summary, inputs.dataset or {})
     from harness.runs.jobs import make_jobs
 
     (job,) = make_jobs([replace(study.points[0], cell=cell.as_observed())], simulates=False)

@@ -14,7 +14,7 @@ Simulation-based calibration and recovery studies for PyMC models.
 
   python -m harness study=NAME [key=value ...]    run or resume a study
   python -m harness -m study=NAME key=a,b ...     sweep keys, into one summary
-  python -m harness fit model=NAME data.path=CSV  fit real data
+  python -m harness fit model=NAME data.path=CSV  fit real data; dry_run=true shows what was read
   python -m harness gate [study=NAME]             pass or fail, for CI; update=true writes the baseline
   python -m harness plan model=NAME target.key=design.num_pairs target.quantity=beta_prod
                     target.measure=power target.value=0.8      the smallest design that meets a target
@@ -60,6 +60,11 @@ def _show_results(results: Any) -> None:
 
 
 def _show_fit(fit: Any) -> int:
+    from harness.core.records import Reading
+
+    if isinstance(fit, Reading):
+        print(fit)
+        return 0
     from harness.report.tables import readable
 
     scalars = fit.table if len(fit.table) <= 30 else fit.table[~fit.table["quantity"].str.endswith("]")]

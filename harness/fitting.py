@@ -68,7 +68,7 @@ def fit_data(study: Study, job: Job) -> Fit:
         write_json(folder / "fit.json", {"identity": job.identity.whole, "versions": versions()})
         write_text(folder / "config.yaml", yaml.safe_dump(to_config(job.cell), sort_keys=False))
         about = {"name": f"Fit of {study.name}", "description": job.cell.data.path or "", "command": study.command}
-        return _report(single, folder, check, job.inputs.description, about)
+        return _report(single, folder, check, job.inputs.summary, about)
 
 
 def _choose_cell(about: dict[str, Any], wanted: dict[str, Any]) -> int:

@@ -89,6 +89,21 @@ class Inputs:
     """Posterior draws given the real data, for truths."""
     misfits: tuple[Misfit, ...] = ()
 
+    @property
+    def summary(self) -> str:
+        return f"Read {self.description.removesuffix('.')}." if self.description else ""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What `fit` would be given. It prints as the text that the report would open with."""
+
+    text: str
+    dataset: Arrays = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
 
 @dataclass(frozen=True)
 class Identity:

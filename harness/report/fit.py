@@ -85,7 +85,7 @@ def posterior_table(single: SingleFit) -> pd.DataFrame:
 
 def fit_findings(single: SingleFit, check: pd.DataFrame, read: str) -> list[Finding]:
     posterior = single.posterior
-    found = [Finding("note", f"Read {read}.")] if read else []
+    found = [Finding("note", read)] if read else []
     diagnostics = ", ".join(
         f"{name} {number(value)}" for name, value in posterior.diagnostics.items() if not np.isnan(value)
     )

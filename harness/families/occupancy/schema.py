@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, UNIT, Domain
-from harness.core.schema import Count, DataSettings, ModelSettings, Number, Section, Text, Whole
+from harness.core.schema import Count, ModelSettings, Number, Section, Whole
 from harness.families.schema import ShippedCell, check_truth
+from harness.families.surveys.settings import MAX_CELLS, SurveyData, Visits
 
 if TYPE_CHECKING:
     from harness.core.records import Inputs
@@ -20,9 +21,6 @@ COMMUNITY: dict[str, Domain] = {
 }
 MAX_SPECIES = 100_000
 MAX_SITES = 100_000
-MAX_VISITS = 1000
-MAX_CELLS = 50_000_000
-Visits = Annotated[Count, Field(le=MAX_VISITS)]
 
 
 class OccupancyModel(ModelSettings):
@@ -40,23 +38,10 @@ class OccupancyDesign(Section):
     min_detected: Whole | None
 
 
-class OccupancyColumns(Section):
-    species: Text | None = None
-    site: Text | None = None
-    visit: Text | None = None
-    detected: Text | None = None
-
-
-class OccupancyData(DataSettings):
-    visits: Visits | str | None = None
-    visit_columns: Annotated[list[Text], Field(min_length=1)] | str | None = None
-    columns: OccupancyColumns = OccupancyColumns()
-
-
 class OccupancyCell(ShippedCell):
     model: OccupancyModel
     design: OccupancyDesign
-    data: OccupancyData
+    data: SurveyData
 
     sizes = ("sites", "visits")
     notes: ClassVar = {"undetected_share": "On average {} of species went undetected."}
@@ -102,15 +87,12 @@ class OccupancyCell(ShippedCell):
                 raise ValueError(f"design.{key}: posterior_sbc repeats the real survey's effort")
         if isinstance(design.visits, list) and design.sites and len(design.visits) > design.sites:
             raise ValueError(f"design.visits: lists {len(design.visits)} sites, but design.sites is {design.sites}")
-        if data.visit_columns and (data.visits or data.columns.visit or data.columns.detected):
-            raise ValueError("data.visit_columns: give these, or data.visits, or data.columns.visit, not a mix")
-        if data.columns.detected and not data.columns.visit:
-            raise ValueError("data.columns.detected: belongs to long records; name data.columns.visit too")
+        data.check()
         return self
 
     def load_inputs(self) -> "Inputs":
         if self.data.path is None:
             return super().load_inputs()
-        from harness.families.occupancy.files import read_survey  # pandas is slow to import
+        from harness.families.occupancy.files import read_community  # pandas is slow to import
 
-        return read_survey(self, self.data.path)
+        return read_community(self.data, self.model.M)

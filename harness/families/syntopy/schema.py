@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, Domain
-from harness.core.schema import Count, DataSettings, ModelSettings, Positive, Probability, Section, Text
+from harness.core.schema import Count, ModelSettings, Positive, Probability, Section
 from harness.families.schema import ShippedCell, check_truth
+from harness.families.syntopy.settings import PREDICTORS, SyntopyData
 
 if TYPE_CHECKING:
     from harness.core.records import Inputs
 
-PREDICTORS = ("res_div", "hab_pref", "prod", "sympatry")
-MAX_SITES = 1_000_000
 _ROUTE_DESIGN = ("routes_mean", "routes_size", "rate_alpha", "rate_beta", "predictor_sd")
 _SYMPATRY_DESIGN = ("sympatry_alpha", "sympatry_beta")
 _STOP_DESIGN = ("stops", "local_concentration", "local_rate_min", "local_rate_max", "min_margin")
@@ -41,25 +40,6 @@ class SyntopyDesign(Section):
     min_margin: Annotated[int, Field(ge=0)]
 
 
-class SyntopyColumns(Section):
-    k: Text = "k"
-    m1: Text = "m1"
-    m2: Text = "m2"
-    N: Text = "N"
-    k_stops: Text = "k_stops"
-    m1_stops: Text = "m1_stops"
-    m2_stops: Text = "m2_stops"
-    S_total: Text = "S_total"
-    species: Text | None = None
-
-
-class SyntopyData(DataSettings):
-    stops_path: Text | None = None
-    layout: Literal["pairs", "presence"] = "pairs"
-    predictors: list[Text] | None = None
-    columns: SyntopyColumns = SyntopyColumns()
-
-
 class SyntopyCell(ShippedCell):
     model: SyntopyModel
     design: SyntopyDesign
@@ -69,9 +49,7 @@ class SyntopyCell(ShippedCell):
 
     @property
     def predictors(self) -> tuple[str, ...]:
-        if self.data.predictors is not None:
-            return tuple(self.data.predictors)
-        return () if self.data.layout == "presence" else PREDICTORS
+        return self.data.predictor_names
 
     @property
     def betas(self) -> list[str]:
@@ -95,13 +73,14 @@ class SyntopyCell(ShippedCell):
             idle["model.latent"] = "this model has no random effect"
         if self.model.scale == "route":
             keys = ["truth.sigma_route", *(f"design.{key}" for key in _STOP_DESIGN)]
-            keys += [f"data.columns.{key}" for key in ("k_stops", "m1_stops", "m2_stops", "S_total")]
+            keys += [f"data.columns.{key}" for key in ("k_stops", "m1_stops", "m2_stops", "S_total", "pair")]
             idle |= dict.fromkeys(keys, f"{self.model.name} sees no stops")
         if self.model.scale == "stop":
             keys = [f"data.columns.{key}" for key in ("k", "m1", "m2", "N")]
             idle |= dict.fromkeys(keys, "stop tables use k_stops, m1_stops, m2_stops and S_total")
         if self.data.layout != "presence":
-            idle["data.columns.species"] = "it applies to data.layout=presence"
+            keys = [f"data.{key}" for key in self.data.given() if key != "sheet"]
+            idle |= dict.fromkeys(keys, "it applies to data.layout=presence")
         if self.data.path:
             keys = [f"design.{key}" for key in (*_ROUTE_DESIGN, *_SYMPATRY_DESIGN, *_STOP_DESIGN)]
             idle |= dict.fromkeys(keys, "margins and predictors come from data.path")
@@ -126,6 +105,8 @@ class SyntopyCell(ShippedCell):
             raise ValueError("data.stops_path: syntopy_joint needs it, and the other models take none")
         if data.layout == "presence" and (model.scale != "route" or self.predictors):
             raise ValueError("data.layout: a presence matrix suits syntopy_route, without predictors")
+        if data.layout == "presence":
+            data.check()
         sds = dict.fromkeys(("sigma_route", "sigma_pair"), NON_NEGATIVE)
         check_truth(self.truth, dict.fromkeys(self.betas, REAL) | sds)
         for key in self.priors:
@@ -138,4 +119,4 @@ class SyntopyCell(ShippedCell):
             return super().load_inputs()
         from harness.families.syntopy.files import read_pairs  # pandas is slow to import
 
-        return read_pairs(self, self.data.path)
+        return read_pairs(self.data, self.model.scale)

@@ -1,0 +1,34 @@
+"""The keys that say how a file of pair tables, or of presences, is laid out."""
+
+from typing import Literal
+
+from harness.core.schema import Text
+from harness.families.surveys.settings import Names, SurveyColumns, SurveyData
+
+PREDICTORS = ("res_div", "hab_pref", "prod", "sympatry")
+MAX_SITES = 1_000_000
+
+
+class SyntopyColumns(SurveyColumns):
+    k: Text = "k"
+    m1: Text = "m1"
+    m2: Text = "m2"
+    N: Text = "N"
+    k_stops: Text = "k_stops"
+    m1_stops: Text = "m1_stops"
+    m2_stops: Text = "m2_stops"
+    S_total: Text = "S_total"
+    pair: Names | None = None
+
+
+class SyntopyData(SurveyData):
+    stops_path: Text | None = None
+    layout: Literal["pairs", "presence"] = "pairs"
+    predictors: list[Text] | None = None
+    columns: SyntopyColumns = SyntopyColumns()
+
+    @property
+    def predictor_names(self) -> tuple[str, ...]:
+        if self.predictors is not None:
+            return tuple(self.predictors)
+        return () if self.layout == "presence" else PREDICTORS
