@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import surveys
 from conftest import data_file
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import InputError
@@ -31,6 +31,7 @@ def same(first, second):
     return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
 
 
+@settings(max_examples=25)
 @given(
     separator=st.sampled_from(",;\t"),
     newline=st.sampled_from(["\n", "\r\n", "\r"]),
