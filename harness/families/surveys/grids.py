@@ -57,6 +57,14 @@ def _grid(rows: Rows, path: str, separator: str, notes: tuple[str, ...] = ()) ->
     return Grid(codes, pd.Series(encoded.dictionary, dtype=str), np.concatenate(lines), width, separator, notes)
 
 
+def _swallows_rows(fields: list[str], separator: str, width: int) -> bool:
+    """A remark may run over several lines, but it does not hold a row's worth of separators."""
+    remarks = "".join(field for field in fields if "\n" in field or "\r" in field)
+    inside, in_prose = remarks.count(separator), remarks.count(f"{separator} ")
+    row = max(width, len(fields)) - 1
+    return inside > 0 and (inside >= row or inside - in_prose >= max(row - 1, 1) or len(fields) < width)
+
+
 def _text_rows(content: bytes, path: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     # eBird never quotes a cell, and its users' comments are full of quotation marks.
     quoting = csv.QUOTE_NONE if b"\tSAMPLING EVENT IDENTIFIER\t" in content[:2000] else csv.QUOTE_MINIMAL
@@ -66,13 +74,8 @@ def _text_rows(content: bytes, path: str, separator: str) -> Iterator[tuple[int,
     stray = "a quotation mark opens a cell that swallows the lines below; remove it, or close it"
     try:
         for fields in reader:
-            if reader.line_num > line:
-                # A remark may run over several lines, but it does not hold a row's worth of separators.
-                inside = sum(field.count(separator) for field in fields if "\n" in field or "\r" in field)
-                if inside >= max(max(width, len(fields)) - 2, 1) + (separator != "\t") or (
-                    inside and len(fields) < width
-                ):
-                    raise InputError(f"{path}: line {line}: {stray}")
+            if reader.line_num > line and _swallows_rows(fields, separator, width):
+                raise InputError(f"{path}: line {line}: {stray}")
             yield line, fields
             line, width = reader.line_num + 1, len(fields)
     except csv.Error as error:

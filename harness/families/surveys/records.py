@@ -88,12 +88,13 @@ def _check_all_detections(sheet: Sheet, data: SurveyData, who: np.ndarray, place
         if not is_count and len(pd.unique(named.codes[:1000, column])) > 100:
             continue
         marks = classify(named, [column], data)
-        if not (marks.amounts == 0).any():
+        unmarked = is_count and not data.window and (marks.gap | marks.missing).any() and (marks.amounts > 0).any()
+        if not (marks.amounts == 0).any() and not unmarked:
             continue
         if is_count:
             raise InputError(
-                f"{sheet.path}: the column {title!r} has zeros, so some records may not be detections; if it says what "
-                f"was detected, set {setting('data.columns.detected', title)}, or else data.columns.detected=always"
+                f"{sheet.path}: the column {title!r} has zeros or gaps, which may be absences; if it says "
+                f"what was detected, set {setting('data.columns.detected', title)}, or else data.columns.detected=always"
             )
         flags += [] if marks.unreadable.any() else [title]
     if sum(bool(re.search(r"\d$", title)) for title in flags) > 1 and not data.columns.visit:
@@ -101,10 +102,14 @@ def _check_all_detections(sheet: Sheet, data: SurveyData, who: np.ndarray, place
             f"{sheet.path}: if the columns {first_few(flags)} are visits, list them in data.visit_columns; "
             "if every record is a detection, set data.columns.detected=always"
         )
-    if flags and _filled(who, placed) > 0.9:
+    # A file may also mark its absences in words of its own, so a full grid of records is a doubt by itself.
+    species, visits = who.max() + 1, len(pd.unique(placed.visit))
+    is_grid = not data.window and min(species, visits) > 2 and len(named) == species * visits
+    if ((is_grid and len(sheet.header) > len(used)) or flags) and _filled(who, placed) > 0.9:
+        zeros = f" (there are zeros in {first_few(flags)})" if flags else ""
         raise InputError(
             f"{sheet.path}: each species is listed on almost every visit, as if some records were absences. Set "
-            f"data.columns.detected to the column that tells, if one does (there are zeros in {first_few(flags)}), "
+            f"data.columns.detected to the column that tells, if one does{zeros}, "
             "or data.columns.detected=always if every record is a detection"
         )
     return [f"Counted every record as a detection, whatever it has in {first_few(flags)}"] if flags else []
@@ -165,6 +170,9 @@ def _who(sheet: Sheet, data: SurveyData, placed: Placed) -> tuple[np.ndarray, li
             )
         return np.zeros(len(sheet), int), [Path(sheet.path).stem], ["Read all records as of one species"]
     who, species, notes = read_species(sheet, column, data)
+    vague = [name for name in species if re.fullmatch(r"\w+( spp?\.?)?", name)]
+    if vague and "scientific" in sheet.header[column].lower():
+        notes.append(f"Took each of these as one species (data.drop): {first_few(vague, 8)}")
     if (kind := sheet.find("observationtype")) is not None:
         other = sheet.among(kind, ("human", "vehicle", "blank")) & np.append(~is_listed(species, data.keep), False)[who]
         if other.any():

@@ -142,7 +142,9 @@ def without_dropped(sheet: Sheet, data: SurveyData) -> Sheet:
     columns = np.flatnonzero(is_listed(sheet.header, data.drop)).tolist()
     if len(columns) == len(sheet.header):
         raise InputError(f"data.drop: leaves no column of {sheet.path}")
-    return sheet.without(columns).noting(f"Dropped as asked: {first_few(data.drop, 12)}")
+    titles = [sheet.header[column] for column in columns]
+    dropped = [f"the column {name}" if is_listed([name], titles)[0] else name for name in data.drop]
+    return sheet.without(columns).noting(f"Dropped as asked: {first_few(dropped, 12)}")
 
 
 def without_dropped_rows(sheet: Sheet, columns: Sequence[int], data: SurveyData) -> Sheet:

@@ -191,7 +191,8 @@ def _sheet(grid: Grid, path: str, has_header: bool) -> Sheet:
         if not len(body):
             raise InputError(f"{path}: no rows of data below a header")
         width = int(grid.widths[rows[start]])
-        if np.bincount(grid.widths[body]).argmax() == width + 1 and grid.codes[body, width].any():
+        is_short = np.bincount(grid.widths[body]).argmax() == width + 1 and grid.codes[body, width].any()
+        if is_short and pd.Index(grid.codes[body, 0]).is_unique:
             header, width = ["", *header[:-1]], width + 1  # R leaves the column of row names out of the header
         if (long := body[grid.codes[body, width:].any(axis=1)]).size:
             line, fields = grid.lines[long[0]], grid.widths[long[0]]

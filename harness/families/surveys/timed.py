@@ -23,7 +23,16 @@ from harness.families.surveys.survey import Source
 from harness.families.surveys.times import DAY, Times, read_times, show_times
 from harness.families.surveys.words import first_few
 
-_TIMES = ("eventstart", "datetimeoriginal", "timestamp", "datetime", "eventdate", "observationdate", "date")
+_TIMES = (
+    "eventstart",
+    "datetimeoriginal",
+    "timestamp",
+    "datetime",
+    "eventdate",
+    "observationdate",
+    "date",
+    "begintime",
+)
 _FILES = ("file", "filepath", "beginpath", "beginfile", "filename", "infile")
 
 

@@ -45,7 +45,7 @@ def _days(texts: pd.Series, order: str) -> np.ndarray:
     for form in (*_PLAIN, *_ORDERS[order]):
         if (open_ := np.isnan(days)).any():
             parsed = pd.to_datetime(spelled[open_], format=form, errors="coerce")
-            days[open_] = (parsed.where(parsed.dt.year > 1600) - pd.Timestamp(0)).dt.total_seconds()
+            days[open_] = (parsed.where(parsed.dt.year.between(1700, 2200)) - pd.Timestamp(0)).dt.total_seconds()
     return days
 
 

@@ -2,7 +2,6 @@
 
 import re
 from fnmatch import fnmatchcase
-from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ from harness.families.surveys.roles import (
 from harness.families.surveys.settings import SurveyData, listed
 from harness.families.surveys.sheets import Sheet, is_value
 from harness.families.surveys.survey import Source, Survey, VisitLog
-from harness.families.surveys.words import first_few, setting
+from harness.families.surveys.words import first_few, setting, squeezed
 
 
 def _names_rows(sheet: Sheet, data: SurveyData) -> bool:
@@ -50,6 +49,8 @@ def _refuse_strays(sheet: Sheet, pattern: str, columns: list[int], data: SurveyD
         counts_only = series["top"].transform("max").to_numpy() > 1
         stray |= series["measured"].transform("all").to_numpy() & ~measured.all()
         stray |= counts_only & ~counts_only.all() & (series["top"].transform("size").to_numpy() > 1) & (top > 5)
+        if re.fullmatch(r"[^*?[]*\*", pattern):  # as y1, y2, rain1, rain2: two series, numbered alike
+            stray |= pd.Index([re.sub(r"\D+", " ", title).strip() or title for title in titles]).duplicated()
     elif data.header is False and not measured.all():
         stray |= measured
     if stray.any():
@@ -89,18 +90,18 @@ def _refuse_data_as_header(sheet: Sheet, data: SurveyData) -> None:
         )
 
 
-def _refuse_hidden_species(sheet: Sheet, visits: list[int]) -> None:
-    """The rows are about to be sites of one species, so no two columns may look like species × site."""
-    others = [column for column in range(len(sheet.header)) if column not in visits][:5]
-    for pair in combinations(others, 2):
-        (first, some), (second, more) = (sheet.distinct(column) for column in pair)
-        crossed = min(len(some), len(more)) > 1 and max(len(some), len(more)) <= len(sheet) / 2 + 1 < len(sheet)
-        worded = not all(map(is_value, [*some, *more]))
-        if crossed and worded and not pd.Index(first * len(more) + second).has_duplicates:
+def _refuse_stacked_rows(sheet: Sheet, visits: list[int], places: list[int]) -> None:
+    """Each row is about to be a site, known only by its number, so no name may repeat down an early column."""
+    if places and not all(map(is_value, sheet.distinct(places[0])[1])):
+        return
+    for column in [column for column in range(len(sheet.header)) if column not in (*visits, *places)][:2]:
+        texts = sheet.distinct(column)[1]
+        is_name = squeezed(sheet.header[column]) == "id" or not any(map(is_value, texts))
+        if is_name and 1 < len(texts) < len(sheet):
             raise InputError(
-                f"{sheet.path}: the columns {sheet.header[pair[0]]!r} and {sheet.header[pair[1]]!r} may name species "
-                "and sites. Set data.columns.species and data.columns.site; or, if each row is a site of one species, "
-                "data.columns.species=none"
+                f"{sheet.path}: names repeat in the column {sheet.header[column]!r}, so the rows may not be different "
+                "sites. Set data.columns.site, and data.columns.species if there are several; or, if each row is "
+                "another site of one species, data.columns.site=none"
             )
 
 
@@ -121,8 +122,8 @@ def read_visit_columns(sheet: Sheet, data: SurveyData) -> Survey:
     refuse_totals(sheet, data, sites)
     amounts, gap_notes = read_amounts(sheet, columns, data, zeros_settle=True)
     if named is None:
-        if is_unnamed and data.columns.species is None:
-            _refuse_hidden_species(sheet, columns)
+        if is_unnamed and data.columns.site is None:
+            _refuse_stacked_rows(sheet, columns, places)
         who, species, notes = np.zeros(len(sheet), int), [Path(sheet.path).stem], ["Read the file as of one species"]
         problem = "the site {} is listed twice. If a column names the species, set data.columns.species"
     else:
