@@ -25,6 +25,8 @@ from harness.families.surveys.words import first_few, name_key
 MAX_BYTES = 200_000_000
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 Rows = Iterable[tuple[int, list[str]]]
+Batches = Iterator[tuple[np.ndarray, pa.ListArray]]
+"""Rows of cells, with the line that each starts on."""
 
 
 @dataclass(frozen=True)
@@ -41,20 +43,39 @@ class Grid:
     notes: tuple[str, ...]
 
 
-def _grid(rows: Rows, path: str, separator: str, notes: tuple[str, ...] = ()) -> Grid:
-    cells, lines, widths = [pa.array([""])], [np.empty(0, int)], [np.empty(0, int)]
+def _batches(rows: Rows) -> Batches:
     for batch in batched(rows, 500):
-        fields = pa.array([row for _, row in batch], pa.list_(pa.string()))
-        cells.append(pc.utf8_trim(fields.values, " \t\r\n\xa0\u200b\ufeff"))
-        lines.append(np.array([line for line, _ in batch]))
+        yield np.array([line for line, _ in batch]), pa.array([row for _, row in batch], pa.list_(pa.string()))
+
+
+def _unquoted_batches(content: bytes, separator: str) -> Batches:
+    """Where no cell is quoted, a line is a row, and splitting needs no parser."""
+    stream, line = io.BytesIO(content), 1
+    while block := stream.read(1_000_000) + stream.readline():
+        rows = pa.array(block.splitlines(), pa.binary()).cast(pa.string())
+        yield line + np.arange(len(rows)), pc.split_pattern(rows, separator)
+        line += len(rows)
+
+
+def _grid(batches: Batches, path: str, separator: str, notes: tuple[str, ...] = ()) -> Grid:
+    # Each batch is kept as codes into its own distinct texts, which takes far less memory than its cells.
+    texts, cells, lines, widths = [pa.array([""])], [], [np.empty(0, int)], [np.empty(0, int)]
+    for numbers, fields in batches:
+        encoded = fields.values.dictionary_encode()
+        texts.append(pc.utf8_trim(encoded.dictionary, " \t\r\n\xa0\u200b\ufeff"))
+        cells.append(encoded.indices.to_numpy())
+        lines.append(numbers)
         widths.append(np.diff(fields.offsets.to_numpy()))
     width = np.concatenate(widths)
     if len(width) * width.max(initial=0) > MAX_CELLS:
         raise InputError(f"{path}: rows × columns is over the limit of {MAX_CELLS:,}")
-    encoded = pa.chunked_array(cells).dictionary_encode().combine_chunks()
-    codes = np.zeros((len(width), width.max(initial=1)), np.int32)
-    codes[np.arange(codes.shape[1]) < width[:, None]] = encoded.indices.to_numpy()[1:]
-    return Grid(codes, pd.Series(encoded.dictionary, dtype=str), np.concatenate(lines), width, separator, notes)
+    merged = pa.concat_arrays(texts).dictionary_encode()
+    codes, code_of = np.zeros((len(width), width.max(initial=1)), np.int32), merged.indices.to_numpy()
+    row, text = 0, 1
+    for own, local, sizes in zip(texts[1:], cells, widths[1:], strict=True):
+        codes[row : row + len(sizes)][np.arange(codes.shape[1]) < sizes[:, None]] = code_of[text + local]
+        row, text = row + len(sizes), text + len(own)
+    return Grid(codes, pd.Series(merged.dictionary, dtype=str), np.concatenate(lines), width, separator, notes)
 
 
 def _swallows_rows(fields: list[str], separator: str, width: int) -> bool:
@@ -66,10 +87,8 @@ def _swallows_rows(fields: list[str], separator: str, width: int) -> bool:
 
 
 def _text_rows(content: bytes, path: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    # eBird never quotes a cell, and its users' comments are full of quotation marks.
-    quoting = csv.QUOTE_NONE if b"\tSAMPLING EVENT IDENTIFIER\t" in content[:2000] else csv.QUOTE_MINIMAL
     stream = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="")
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True, quoting=quoting)  # type: ignore[arg-type]
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     line, width = 1, 0
     stray = "a quotation mark opens a cell that swallows the lines below; remove it, or close it"
     try:
@@ -92,7 +111,10 @@ def _read_text(file: Path, path: str) -> Grid:
     separator = (dialect and dialect.delimiter) or candidates[0]
     content = text.encode()
     del decoded, text
-    return _grid(_text_rows(content, path, separator), path, separator)
+    # eBird never quotes a cell, and its users' comments are full of quotation marks.
+    is_plain = (b'"' not in content and separator != " ") or b"\tSAMPLING EVENT IDENTIFIER\t" in content[:2000]
+    batches = _unquoted_batches(content, separator) if is_plain else _batches(_text_rows(content, path, separator))
+    return _grid(batches, path, separator)
 
 
 def _cell_text(value: Any) -> str:
@@ -134,7 +156,8 @@ def _read_workbook(file: Path, path: str, wanted: str | None) -> Grid:
     others = [name for name in names if name != matches[0]]
     note = f"Read the sheet {matches[0]!r} of {file.name}"
     note += f"; its other sheets (data.sheet) are {first_few(others)}" if others else ""
-    return _grid(enumerate(([_cell_text(value) for value in row] for row in rows), start=1), path, "", (note,))
+    cells = ([_cell_text(value) for value in row] for row in rows)
+    return _grid(_batches(enumerate(cells, start=1)), path, "", (note,))
 
 
 def read_grid(path: str, key: str, sheet: str | None = None) -> Grid:

@@ -79,7 +79,7 @@ def _check_all_detections(sheet: Sheet, data: SurveyData, who: np.ndarray, place
     """Every record is about to count as a detection, so no column may look as if it says otherwise."""
     used = {species_column(sheet, data), *named_columns(sheet, data.columns.visit, "visit"), *site_candidates(sheet)}
     used |= set() if data.window else set(need_site(sheet, data))
-    named, flags = sheet.rows(who >= 0), []
+    named, flags = sheet if (who >= 0).all() else sheet.rows(who >= 0), []
     for column, title in enumerate(sheet.header):
         words = [word for word in tokens(title) if word not in _FILLERS]
         is_count = bool(words) and all(word in COUNT_WORDS for word in words)
@@ -93,8 +93,9 @@ def _check_all_detections(sheet: Sheet, data: SurveyData, who: np.ndarray, place
             continue
         if is_count:
             raise InputError(
-                f"{sheet.path}: the column {title!r} has zeros or gaps, which may be absences; if it says "
-                f"what was detected, set {setting('data.columns.detected', title)}, or else data.columns.detected=always"
+                f"{sheet.path}: the column {title!r} has zeros or gaps, which may be absences; if it "
+                f"says what was detected, set {setting('data.columns.detected', title)}, or else "
+                "data.columns.detected=always"
             )
         flags += [] if marks.unreadable.any() else [title]
     if sum(bool(re.search(r"\d$", title)) for title in flags) > 1 and not data.columns.visit:

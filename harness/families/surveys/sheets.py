@@ -187,7 +187,7 @@ def _sheet(grid: Grid, path: str, has_header: bool) -> Sheet:
     if has_header:
         start = _header_row(top)
         header, body = top[start], rows[start + 1 :]
-        body = body[(grid.codes[body] != grid.codes[rows[start]]).any(axis=1) | all(map(is_value, header))]
+        body = body[(grid.codes != grid.codes[rows[start]]).any(axis=1)[body] | all(map(is_value, header))]
         if not len(body):
             raise InputError(f"{path}: no rows of data below a header")
         width = int(grid.widths[rows[start]])
@@ -206,7 +206,8 @@ def _sheet(grid: Grid, path: str, has_header: bool) -> Sheet:
     notes = grid.notes + (f"Skipped {counted(start, 'line')} above the table in {Path(path).name}",) * bool(start)
     titles = tuple(int(grid.lines[rows[i]]) for i in range(start) if sum(map(bool, top[i])) > 1)
     first = int(grid.lines[rows[start]])
-    return Sheet(path, header, codes[:, kept], grid.texts, grid.lines[body], first, titles, grid.separator, notes)
+    codes = codes if len(kept) == codes.shape[1] else codes[:, kept]
+    return Sheet(path, header, codes, grid.texts, grid.lines[body], first, titles, grid.separator, notes)
 
 
 def read_sheet(path: str, key: str, sheet: str | None = None, has_header: bool = True) -> Sheet:
