@@ -125,6 +125,7 @@ def _from_deployments(sheet: Sheet, data: SurveyData, times: Times) -> Placed:
     visit = np.full(len(sheet), -1)
     visit[kept] = placed.visit
     named = f"The sites are the deployments' {', '.join(table.header[column] for column in places)} (data.columns.site)"
+    named += ", and times are shown in UTC" if in_utc else ""
     return replace(
         placed, visit=visit, notes=(*table.notes, named, *placed.notes), sources=(Source(table, site_of_row),)
     )
