@@ -18,7 +18,7 @@ def _planted(role: str, name: str) -> dict[str, object]:
 
 FAULTS = {
     "reseeded for each pair": (
-        "route_small",
+        "route",
         {"model.simulator": f"{_HERE.parent}/docs/examples/reseeded.py:simulate"},
     ),
     "reseeded, with SciPy's sampler": ("route_recovery", _planted("simulator", "reseeded_scipy")),

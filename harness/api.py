@@ -166,7 +166,8 @@ def plan(study: str | Path | None = None, /, *overrides: Overrides, **keywords: 
 
 def summarise(folder: str | Path, all: bool = False) -> "Results":
     """Summarise stored results again. `all` takes in the cells of earlier commands too."""
-    from harness.runs.store import locked, read_manifest
+    from harness.runs.manifest import read_manifest
+    from harness.runs.store import locked
 
     read_manifest(Path(folder))
     with locked(Path(folder)):

@@ -104,6 +104,11 @@ def _dispatch(arguments: list[str]) -> int:
     command = words.pop(0) if words and "=" not in words[0] else "run"
     if command not in ("run", "fit", "gate", "plan", "report", "replay", "list"):
         raise InputError(f"{command}: unknown command; for a study write study={command}, or see --help")
+    if command == "gate":
+        from harness.gate.withdraw import withdraw_verdict
+
+        given = {key: value for key, _, value in (word.lstrip("+").partition("=") for word in words)}
+        withdraw_verdict(given.get("study"), given.get("output"))
     if unknown := options - ({"-m", "--multirun", "--cfg"} if command == "run" else set()):
         raise InputError(f"{min(unknown)}: unknown option here; see --help")
     if command == "list":
@@ -152,6 +157,9 @@ def main(arguments: list[str]) -> int:
     except (InputError, RunError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except SystemExit as error:  # whose status, if 0, would tell CI that a gate had passed
+        print(f"error: your code called sys.exit({error.code!r}) before the command had finished", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("Interrupted. Finished fits are stored; the same command resumes a study.", file=sys.stderr)
         return 1

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +12,13 @@ from harness.core.protocols import Fitter, Model, Simulator
 from harness.core.records import Arrays, Inputs, Posterior, Values, size_of, take
 from harness.core.schema import Cell
 from harness.loading import locate
-from harness.user_code.arguments import with_arguments
+from harness.user_code.arguments import simulating, with_arguments
 
 Function = Callable[..., Any]
 
 
 def _stacked(rows: list[Values]) -> Arrays:
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
-
-
-def _simulate(function: Function, parameters: Values, rng: Generator) -> tuple[Arrays, Values]:
-    made = function(deepcopy(parameters), rng)
-    dataset, truth = made if isinstance(made, tuple) else (made, {})
-    return dataset, parameters | truth
 
 
 def _with_prior(simulator: Simulator, prior: Function, calibrates: bool) -> Simulator:
@@ -58,8 +51,9 @@ def _with_quantities(model: Model, quantities: Function) -> Model:
         return dataset, truth | quantities(dict(truth), dataset)
 
     def effects(draws: Arrays, dataset: Arrays, rng: Generator, limit: int | None) -> Arrays:
-        rows = [quantities(take(draws, index), dataset) for index in range(size_of(draws))]
-        return model.fitter.effects(draws, dataset, rng, limit) | (_stacked(rows) if rows else {})
+        found = model.fitter.effects(draws, dataset, rng, None)
+        rows = [quantities(take(draws | found, index), dataset) for index in range(size_of(draws))]
+        return found | (_stacked(rows) if rows else {})
 
     simulator, fitter = replace(model.simulator, simulate=simulate), replace(model.fitter, effects=effects)
     return replace(model, simulator=simulator, fitter=fitter)
@@ -73,7 +67,7 @@ def assemble(cell: Cell, inputs: Inputs) -> Model:
     simulator, fitter, design = model.simulator, model.fitter, dict(cell.design)
     if cell.model.simulator:
         function = with_arguments(find("simulator"), design, built_in=simulator.simulate)
-        simulator = replace(simulator, simulate=model.adopt(partial(_simulate, function)))
+        simulator = replace(simulator, simulate=model.adopt(simulating(function)))
     if cell.model.prior:
         simulator = _with_prior(simulator, with_arguments(find("prior"), design), cell.calibrates)
     if cell.model.keep:

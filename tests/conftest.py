@@ -11,8 +11,9 @@ from hypothesis import settings
 from harness.cli import main
 from harness.config.study import compose_study
 from harness.runs.jobs import make_jobs
+from harness.runs.manifest import read_manifest
 from harness.runs.replicate import Replicator
-from harness.runs.store import CellStore, read_manifest
+from harness.runs.store import CellStore
 
 ROOT = Path(__file__).parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -21,6 +22,7 @@ TOYS = ROOT / "tests" / "toys.py"
 
 # The tests already fill the cores, and a second worker would compile each model again.
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".test_cache")
 mpl.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -47,10 +49,8 @@ def toy(**changes):
 
 def stored(folder):
     """Every stored row, timings aside."""
-    cells = read_manifest(Path(folder))["cells"]
-    rows = pd.concat(
-        [CellStore(Path(folder), cell["id"]).read(cell["replicates"]) for cell in cells], ignore_index=True
-    )
+    cells = read_manifest(Path(folder)).cells
+    rows = pd.concat([CellStore(Path(folder), cell.id).read(cell.replicates) for cell in cells], ignore_index=True)
     return rows.drop(columns="seconds").astype(dict.fromkeys(rows.select_dtypes("category"), str))
 
 

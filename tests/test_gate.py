@@ -1,18 +1,15 @@
 import json
-import pickle
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import yaml
-from conftest import DATA, ROOT, TOYS, start
+from conftest import ROOT, TOYS, start
 
 import harness
 from benchmarks.gate_power import FAULTS, gate_with
-from harness.gate.baseline import read_baseline
 from harness.gate.plan import plan_gate
-from harness.runs.jobs import make_jobs
 from harness.scoring.gating import Check, decide
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -112,14 +109,27 @@ def test_an_edit_to_a_kernel_is_caught_despite_a_warm_cache(tmp_path):
     assert statuses == [(False, 0), (True, 1)]
 
 
-def test_format_1_still_opens(tmp_path):
-    shutil.copytree(DATA / "format-1", tmp_path / "old")
-    results = harness.summarise("old/study")
-    assert results.cells["n"].tolist() == [3] and len(results.replicates()) == 18
-    assert results.summary["bias"].tolist() == pytest.approx(json.loads(Path("old/bias.json").read_text()))
-    plan = plan_gate({"study": "old/gate.yaml"})
-    assert len(read_baseline(plan.baseline, make_jobs(plan.study.points))["route"]) == 6
+def test_sys_exit_in_a_users_code_never_passes_the_gate(cli):
+    Path("quits.py").write_text(
+        "import sys\ndef model(): sys.exit()\ndef simulate(parameters, rng): sys.exit(0)\n"
+        "def fit(data, rng): sys.exit()"
+    )
+    Path("early.py").write_text("import sys\nsys.exit()")
+    Path("gate.yaml").write_text(yaml.safe_dump({"checks": {"sbc": {"mode": "sbc", "replicates": 50}}}))
+    assert cli("gate", "model.function=quits.py:model")[0] == cli("gate", "model.function=early.py:model")[0] == 2
+    for part in ("model.simulator=quits.py:simulate", "model.fitter=quits.py:fit"):
+        assert cli("gate", f"model.family={TOYS}:conjugate", part)[0] == 1
 
 
-def test_the_function_that_stored_code_names_is_still_there():
-    assert pickle.loads(b"charness.user_code.packing\n_unpack\n(I7\n(ltR.") == 7
+@pytest.mark.parametrize("mistake", ["typo=1", "no_equals_sign", "--unknown", "unreadable"])
+@pytest.mark.parametrize("folder", ["outputs/gate", "named"])
+def test_no_verdict_outlives_a_gate_that_cannot_start(cli, mistake, folder):
+    check = {"model.family": f"{TOYS}:conjugate", "mode": "sbc", "replicates": 50}
+    check |= {"output": folder} if folder == "named" else {}
+    Path("gate.yaml").write_text(yaml.safe_dump({"checks": {"bell\a and null\0": check}}))
+    assert cli("gate")[0] == 0
+    assert ElementTree.parse(f"{folder}/junit.xml").find("testsuite").get("name") == r"bell\x07 and null\x00"
+    if mistake == "unreadable":
+        Path("gate.yaml").write_text("checks: [")
+    assert cli("gate", *[mistake] * (mistake != "unreadable"))[0] == 2
+    assert not [*Path(folder).glob("junit.xml"), *Path(folder).glob("gate.md")]

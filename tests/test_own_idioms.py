@@ -11,6 +11,7 @@ from pytensor.compile.ops import wrap_py
 from scipy import stats
 
 import harness
+from harness.core.records import Posterior
 from harness.loading import refer
 from harness.scoring.replicate import Rubric, score_draws
 
@@ -107,7 +108,10 @@ def test_truths_are_placed_in_their_range(name, inside, boundary, outside):
     for truth, has_coverage in ((inside, True), (boundary, False)) if boundary is not None else ():
         rubric = Rubric(False, 3, own(model, truth={name: truth}).model.quantities, frozenset([name]))
         draws = {name: np.ones((100, *np.shape(truth)))}
-        assert np.isfinite(score_draws(draws, {name: truth}, {}, rubric, RNG)[name]["covered_89"]) == has_coverage
+        assert (
+            np.isfinite(score_draws(draws, {name: truth}, Posterior(draws), rubric, RNG)[name]["covered_89"])
+            == has_coverage
+        )
     with pytest.raises(harness.InputError, match=f"truth.{name}"):
         own(model, truth={name: outside})
 
@@ -123,8 +127,8 @@ def test_a_fixed_truth_reaches_the_data_past_a_pilots_draws():
 @pytest.mark.parametrize(("values", "named"), [([0.0], r"shape \(1,\)"), ([[0.0]] * 4, "shape"), ([np.nan] * 4, "NaN")])
 def test_a_simulators_mistake_is_named(values, named):
     simulator = refer(lambda truth, rng: {"y": values}, "model.simulator")
-    with pytest.raises(ValueError, match=named):
-        own(custom(), **{"model.simulator": simulator}).simulate(0)
+    with pytest.raises(harness.InputError, match=named):
+        own(custom(), **{"model.simulator": simulator})
 
 
 def named_dimensions():

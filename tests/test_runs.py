@@ -9,12 +9,15 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pytest
 from conftest import DATA, TOYS, start, stored, toy
+from distributed import Client
 
 import harness
 from harness.config.study import compose_study
@@ -157,19 +160,24 @@ def test_a_killed_worker_and_ctrl_c(undisturbed):
     pd.testing.assert_frame_equal(stored(harness.run(None, *SLOW, output="out").folder), undisturbed)
 
 
-def test_a_real_dask_cluster_that_loses_a_worker(undisturbed, tmp_path):
+def test_a_real_dask_cluster_that_grows_from_one_thread_and_loses_its_first_worker(undisturbed, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     address, dask = f"tcp://127.0.0.1:{port}", [sys.executable, "-m", "dask"]
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     commands = [[*dask, "scheduler", "--port", str(port), *quiet]]
-    commands += [[*dask, "worker", address, "--nthreads", "1", *quiet]] * 2
+    commands += [[*dask, "worker", address, "--nthreads", "1", "--no-nanny", *quiet]]
     (tmp_path / "elsewhere").mkdir()
     cluster = [psutil.Popen(command, cwd=tmp_path / "elsewhere", stderr=subprocess.DEVNULL) for command in commands]
     try:
-        with start(*SLOW, "output=out", "backend=dask", f"backend.address={address}") as process:
+        with start(*SLOW, "output=out", "backend=dask", f"backend.address={address}", "n_jobs=8") as process:
             wait_for(lambda: parts() or process.poll() is not None)
+            with Client(address, set_as_default=False) as client:
+                assert client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)) >= 8
+            cluster.append(psutil.Popen(commands[1], cwd=tmp_path / "elsewhere", stderr=subprocess.DEVNULL))
+            wait_for(lambda: sandboxes(cluster[2]))
+            assert not sandboxes(process)
             for member in [*cluster[1].children(), cluster[1]]:
                 member.kill()
             errors = process.communicate(timeout=120)[1]
@@ -190,6 +198,23 @@ def test_a_truncated_file_is_set_aside_and_redone(cli):
     status, output = cli(*toy(), "replicates=30", "output=out")
     assert status == 0 and "is damaged" in output
     pd.testing.assert_frame_equal(before, stored("out"))
+
+
+@pytest.mark.parametrize("error", [pa.ArrowMemoryError("malloc"), MemoryError(), OSError(errno.EIO, "I/O error")])
+def test_a_file_that_cannot_be_read_just_now_is_not_damaged(cli, monkeypatch, error):
+    cli(*toy(), "replicates=3", "output=out")
+    before = parts()
+    monkeypatch.setattr("pyarrow.parquet.ParquetFile.read", Mock(side_effect=error))
+    status, output = cli("report", "out")
+    assert status == 1 and "unharmed" in output and parts() == before
+
+
+def test_workers_are_capped_by_memory(cli, monkeypatch):
+    pool.close()
+    monkeypatch.setattr("psutil.virtual_memory", lambda: Mock(available=600_000_000))
+    monkeypatch.setattr("harness.runs.sandbox.Pool.size", 0)
+    status, output = cli(*toy(), "replicates=3", "n_jobs=500")
+    assert status == 0 and "using 1 workers, not 500" in output and len(sandboxes(psutil.Process())) == 1
 
 
 def test_a_full_disk_harms_nothing(cli, monkeypatch):

@@ -30,7 +30,7 @@ def test_measures_by_hand():
     expected = {
         "bias": (1, 2**0.5 / 2),
         "rmse": (2.5**0.5, 3**0.5 / 2 / (2 * 2.5**0.5)),
-        "empirical_se": (2**0.5, 2**0.5 / 6**0.5),
+        "empirical_se": (2**0.5, ((18 / 4 - 4 / 3) / 4) ** 0.5 / (2 * 2**0.5)),
         "model_se": (2, 0.75),
         "coverage_89": (0.75, (0.75 * 0.25 / 4) ** 0.5),
         "power": (0.5, 0.25),
@@ -115,3 +115,22 @@ def test_false_alarms_stay_within_the_bound():
     rng, trials, rate = np.random.default_rng(0), 1500, 0.02
     alarms = sum(not gate_passes(rate, rng) for _ in range(trials))
     assert stats.binomtest(alarms, trials, rate, "greater").pvalue > 0.001
+
+
+@pytest.mark.parametrize("errors", [stats.norm(), stats.t(9), stats.expon()], ids=["normal", "heavy", "skewed"])
+def test_the_error_of_the_empirical_se_holds_for_any_errors(errors):
+    samples = errors.rvs((400, 2000), random_state=0)
+    found = [
+        measures.measure("empirical_se", pd.DataFrame({"error": e, "squared_error": e**2, "elements": 1}))
+        for e in samples
+    ]
+    values, claimed = np.transpose(found)
+    assert np.mean(claimed**2) / values.var() == pytest.approx(1, abs=4 * np.sqrt(2 / len(samples)))
+
+
+def test_intervals_of_repeated_draws_cover_as_they_claim():
+    """Each of 100 independent draws appears four times, so that ignoring the ESS would lose 0.7 points."""
+    ordered = np.repeat(np.sort(np.random.default_rng(0).random((20_000, 100))), 4, axis=1)
+    ends = scores.interval_ends(ordered, 100)
+    held = ends[4] - ends[1]
+    assert abs(held.mean() - 0.89) < 4 * held.std() / np.sqrt(len(held))

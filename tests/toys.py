@@ -72,3 +72,7 @@ def troubled(data, rng):
     if dice < 0.3 and lasting:
         time.sleep(60)
     return exact(data, rng)
+
+
+def biased_and_often_fails(data, rng):
+    return broken(data, rng) if data["dice"] < 0.1 else biased(data, rng)

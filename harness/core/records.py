@@ -83,7 +83,7 @@ class Inputs:
     """The user's code, by its key under `model`."""
     digests: Mapping[str, str] = field(default_factory=dict)
     """Of a user's model: the `source` that builds it, and the `forward` part that makes the datasets."""
-    cannot_simulate: str = ""
+    cannot_study: str = ""
     """Why the model can be fitted but not studied."""
     pilot: Arrays | None = None
     """Posterior draws given the real data, for truths."""

@@ -2,17 +2,29 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from harness.errors import InputError
 from harness.runs.folders import differences
 from harness.runs.jobs import Job
-from harness.runs.store import FORMAT, read_json, write_text
-from harness.scoring.gating import Moments
+from harness.runs.manifest import Stored, read_json
+from harness.runs.store import write_text
+from harness.scoring.gating import GATED_MEASURES, Moments
 
 Recorded = dict[str, dict[str, Moments]]
 """By quantity, then by measure."""
 _UNDER_TEST = ("seed", "engine", "libraries", "model.family", "model.latent", "model.simulator", "model.fitter")
+
+
+class _Cell(Stored):
+    design: dict[str, Any]
+    mean_sd_n: dict[Annotated[str, Field(pattern=f" ({'|'.join(GATED_MEASURES)})$")], Moments]
+
+
+class _Baseline(Stored):
+    cells: dict[str, _Cell]
 
 
 def _compared(design: dict[str, Any]) -> dict[str, Any]:
@@ -41,7 +53,7 @@ def write_baseline(path: Path, jobs: list[Job], recorded: dict[str, Recorded]) -
             for part in (design_of(job), measures)
         )
         cells.append(f'  {json.dumps(name)}: {{"design": {{\n{design}\n  }}, "mean_sd_n": {{\n{values}\n  }}}}')
-    write_text(path, f'{{"format": {FORMAT}, "cells": {{\n{",\n".join(cells)}\n}}}}\n')
+    write_text(path, f'{{"format": 1, "cells": {{\n{",\n".join(cells)}\n}}}}\n')
 
 
 def read_baseline(path: Path, jobs: list[Job]) -> dict[str, Recorded]:
@@ -49,18 +61,14 @@ def read_baseline(path: Path, jobs: list[Job]) -> dict[str, Recorded]:
     remedy = "if that is intended, run the gate with update=true and commit the file"
     if not path.is_file():
         raise InputError(f"baseline: {path} is missing; run the gate with update=true and commit the file")
-    stored, recorded = read_json(path).get("cells", {}), dict[str, Recorded]()
+    stored, recorded = read_json(path, _Baseline).cells, dict[str, Recorded]()
     for job in jobs:
         name = job.labels["check"]
-        try:
-            changed = differences(_compared(stored[name]["design"]), design_of(job))
-            for key, (mean, sd, count) in stored[name]["mean_sd_n"].items():
-                quantity, _, measure = key.rpartition(" ")
-                recorded.setdefault(name, {}).setdefault(quantity, {})[measure] = (float(mean), float(sd), int(count))
-        except (KeyError, TypeError, ValueError):
-            recorded.pop(name, None)
-        if name not in recorded:
+        if name not in stored or not stored[name].mean_sd_n:
             raise InputError(f"baseline: {path} has no record of {name}; {remedy}")
-        if changed:
+        if changed := differences(_compared(stored[name].design), design_of(job)):
             raise InputError(f"baseline: {path} is for another design of {name} ({'; '.join(changed)}); {remedy}")
+        for key, moments in stored[name].mean_sd_n.items():
+            quantity, _, measure = key.rpartition(" ")
+            recorded.setdefault(name, {}).setdefault(quantity, {})[measure] = moments
     return recorded

@@ -12,6 +12,7 @@ from harness.config.overrides import within
 from harness.config.study import Point, Study, command_line, compose_study, validate
 from harness.core.schema import Count, Level, Section, Text
 from harness.errors import InputError
+from harness.gate.withdraw import note_folder, withdraw_verdict
 
 MIN_REPLICATES = 50
 
@@ -43,6 +44,7 @@ def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
     """A file with `checks` is a gate; any other study is gated as it stands."""
     overrides = dict(settings)
     name = str(overrides.pop("study", None) or "gate")
+    withdraw_verdict(name, overrides.get("output"))
     path = find_study(name)
     file = read_yaml(path)
     if "checks" not in file:
@@ -80,6 +82,8 @@ def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
             points.append(Point({"check": label}, point.cell))
 
     run = run.model_copy(update=running | {"description": gate.description, "level": gate.false_alarm_rate})
+    if run.output and "output" not in overrides:
+        note_folder(name, Path(run.output))
     whole = replace(study, name=path.stem, points=points, axes=["check"], pinned={}, run=run)
     baseline = path.with_suffix(".baseline.json")
     if gate.baseline is not None:

@@ -13,15 +13,16 @@ from harness.errors import InputError, RunError
 from harness.gate.baseline import Recorded, read_baseline, write_baseline
 from harness.gate.plan import GatePlan
 from harness.gate.verdict import Verdict, gate_findings, write_verdict
+from harness.gate.withdraw import default_folder, withdraw_verdict
 from harness.report.findings import Finding
 from harness.report.study import write_report
 from harness.report.summary import by_quantity, read_results
 from harness.report.tables import readable
-from harness.runs.folders import OUTPUTS, require_ours
+from harness.runs.folders import require_ours
 from harness.runs.jobs import Job, make_jobs
 from harness.runs.store import CellStore, locked
 from harness.runs.study import run_study
-from harness.scoring.calibration import is_constant
+from harness.scoring.calibration import is_ranked, why_untestable
 from harness.scoring.gating import (
     Check,
     calibration_check,
@@ -49,6 +50,10 @@ def _run_stage(
         yield job, CellStore(runs / stage, job.id).read(job.cell.replicates)
 
 
+def _testable(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    return {name: scores for name, scores in by_quantity(rows).items() if not why_untestable(scores)}
+
+
 def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Recorded]) -> list[Check]:
     cell, fits, wanted = job.labels["check"], rows.drop_duplicates("replicate"), job.cell.replicates
     finished = fits[fits["status"] == "ok"]
@@ -59,9 +64,11 @@ def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Re
         rate_check(cell, "failed", wanted - len(finished), wanted, plan.settings.max_failed),
         rate_check(cell, "flagged", int((finished["flags"] != "").sum()), len(finished), plan.settings.max_flagged),
     ]
-    quantities = by_quantity(rows)
+    quantities = _testable(rows)
     if job.cell.calibrates:
-        ranks = {name: scores["rank"].to_numpy() for name, scores in quantities.items() if not is_constant(scores)}
+        ranks = {name: scores["rank"].to_numpy() for name, scores in quantities.items() if is_ranked(scores)}
+        if not ranks:
+            return [*checks, Check(cell, "fits", "ranked", 0.0, "no quantity could be ranked, so nothing was tested")]
         return checks + [calibration_check(cell, name, own) for name, own in ranks.items()]
     for name, recorded in baseline[cell].items():
         checks += recovery_checks(cell, name, quantities.get(name), recorded)
@@ -79,7 +86,7 @@ def _update(plan: GatePlan, path: Path, folder: Path, runs: Path) -> Verdict:
                 f"too few fits of {name} finished to make a baseline; see: python -m harness report {runs}/baseline"
             )
         jobs.append(job)
-        recorded[name] = {quantity: moments(scores) for quantity, scores in by_quantity(rows).items()}
+        recorded[name] = {quantity: moments(scores) for quantity, scores in _testable(rows).items()}
     write_baseline(path, jobs, recorded)
     return Verdict(
         folder, [], [Finding("note", f"Wrote the baseline of {len(jobs)} recovery cells to {path}. Commit it.")]
@@ -88,14 +95,12 @@ def _update(plan: GatePlan, path: Path, folder: Path, runs: Path) -> Verdict:
 
 def carry_out(plan: GatePlan, report: bool = True) -> Verdict:
     study, settings = plan.study, plan.settings
-    folder = Path(study.run.output) if study.run.output else OUTPUTS / f"{study.name}-gate".removeprefix("gate-")
+    folder = Path(study.run.output) if study.run.output else default_folder(study.name)
     require_ours(folder, "runs")
     if (folder / "cells").exists():
         raise InputError(f"output: {folder} holds a study; choose another folder")
     with locked(folder):
-        # A verdict left from an earlier run must not outlive one that fails to finish.
-        for name in ("junit.xml", "gate.md", "report.html"):
-            (folder / name).unlink(missing_ok=True)
+        withdraw_verdict(None, folder)
         recovering = [job for job in make_jobs(study.points) if not job.cell.calibrates]
         baseline = read_baseline(plan.baseline, recovering) if plan.baseline and not settings.update else {}
         (folder / "runs").mkdir(exist_ok=True)

@@ -41,6 +41,11 @@ def gate_findings(checks: list[Check], false_alarm_rate: float) -> list[Finding]
     return [Finding("bad", text) for text in (f"The gate FAILED {len(failed)} of {scope}", *lines)]
 
 
+def _printable(text: str) -> str:
+    """XML cannot hold a control character, even as an entity."""
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
 def write_verdict(verdict: Verdict) -> None:
     suites = ElementTree.Element("testsuites")
     for cell in dict.fromkeys(check.cell for check in verdict.checks):
@@ -51,9 +56,11 @@ def write_verdict(verdict: Verdict) -> None:
             case = ElementTree.SubElement(suite, "testcase", classname=cell, name=f"{check.quantity} {check.measure}")
             if not check.passed:
                 ElementTree.SubElement(case, "failure", message=f"{check.detail}; p = {check.p_value:.2g}")
+    for element in suites.iter():
+        element.attrib = {key: _printable(value) for key, value in element.attrib.items()}
     ElementTree.indent(suites)
     write_text(verdict.folder / "junit.xml", ElementTree.tostring(suites, "unicode", xml_declaration=True))
-    first, *rest = (re.sub(r"([\\`*_\[\]<>|#&~$@])", r"\\\1", finding.text) for finding in verdict.findings)
+    first, *rest = (re.sub(r"([\\`*_\[\]<>|#&~$@])", r"\\\1", _printable(finding.text)) for finding in verdict.findings)
     write_text(
         verdict.folder / "gate.md", f"## Calibration gate\n\n{first}\n\n" + "".join(f"- {line}\n" for line in rest)
     )

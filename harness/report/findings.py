@@ -44,7 +44,7 @@ def misfit(found: Misfit, source: str) -> Finding:
 
 def fit_problems(results: Results) -> list[Finding]:
     cells, problems = results.cells, results.problems
-    misfits = [Misfit(**row) for entry in results.about["cells"] for row in entry.get("pilot_misfits", ())]
+    misfits = [one for entry in results.about.cells for one in entry.pilot_misfits]
     found = [misfit(one, "the pilot") for one in {one.statistic: one for one in misfits}.values()]
     total = cells["replicates"].sum()
     for row in cells[cells["n"] == 0].itertuples():
@@ -73,30 +73,26 @@ def fit_problems(results: Results) -> list[Finding]:
     if (cells["acceptance"] < 1).any():
         text = f"A rule on the data alone redrew some datasets; as few as {cells['acceptance'].min():.2%} were kept."
         found.append(Finding("note", text))
-    for fact, note in {
-        fact: note for entry in results.about["cells"] for fact, note in entry.get("notes", {}).items()
-    }.items():
+    for fact, note in {fact: note for entry in results.about.cells for fact, note in entry.notes.items()}.items():
         if fact in cells and cells[fact].notna().any():
             found.append(Finding("note", note.replace("{}", _span(cells[fact]))))
     return found
 
 
 def _calibration(results: Results) -> list[Finding]:
-    tested, level = results.summary.dropna(subset="rank_p"), results.about["level"]
-    if tested.empty:
+    tested, level = results.summary.dropna(subset="rank_p"), results.about.level
+    if results.calibration is None:
         return []
-    wrong = tested[tested["rank_p_adjusted"] <= level].sort_values("rank_p")
-    if len(wrong):
+    if results.verdict == "inconclusive":
+        return [Finding("bad", f"Calibration is INCONCLUSIVE: {results.calibration.doubt}")]
+    if results.verdict == "failed":
+        wrong = tested[tested["rank_p_adjusted"] <= level].sort_values("rank_p")
         details = [f"is {row.reading} (p = {row.rank_p_adjusted:.1g})" for row in wrong.itertuples()]
         text = "Calibration FAILED: the model, its simulator or the sampler has a fault. The posterior of "
         return [Finding("bad", text + _listing(results, wrong, details))]
-    if not results.calibrated:
-        return []
     fewest = int(tested.groupby("cell")["n"].max().min())
     shift, narrowing = detectable(fewest, level / len(tested))
     reach = f"A posterior shifted by {shift:.2f} sd, or {narrowing:.0%} too narrow, would be caught 4 times in 5."
-    if np.isnan(shift + narrowing):
-        reach = f"But {fewest} replicates are too few to catch even a gross fault."
     text = f"Calibration passed: the truth falls where the posterior says it should, in all {len(tested)} tests"
     flagged = (results.cells["n_flagged"] > 0.02 * results.cells["n"]).any()
     caveat = " Many fits were flagged, though, so single fits of this model cannot be trusted." if flagged else ""
@@ -104,10 +100,10 @@ def _calibration(results: Results) -> list[Finding]:
 
 
 def _recovery(results: Results) -> list[Finding]:
-    rows = results.summary[results.recovers(results.summary) & (results.summary["n"] > 1)]
+    rows = results.summary[results.recovers(results.summary) & (results.summary["n"] > 1)].dropna(subset="bias")
     if rows.empty:
         return []
-    bar, found = _bar(len(rows), results.about["level"]), []
+    bar, found = _bar(len(rows), results.about.level), []
     covered = rows.dropna(subset="coverage_89")
     error = np.where(covered["elements"] == 1, np.sqrt(0.89 * 0.11 / covered["n"]), covered["coverage_89_mcse"])
     gap = covered["coverage_89"] - 0.89
@@ -157,7 +153,7 @@ def _comparisons(results: Results) -> list[Finding]:
         return []
     rows = results.paired[results.paired["measure"] == "rmse"]
     rows = rows.assign(size=rows["difference"].abs() / rows["mcse"])
-    clear = rows[rows["size"] > _bar(len(rows), results.about["level"])].sort_values("size", ascending=False)
+    clear = rows[rows["size"] > _bar(len(rows), results.about.level)].sort_values("size", ascending=False)
     if clear.empty:
         return [
             Finding("note", "On the same datasets, no model, prior or engine has a clearly different error (RMSE).")
@@ -173,8 +169,13 @@ def _comparisons(results: Results) -> list[Finding]:
     ]
 
 
+def _untestable(results: Results) -> list[Finding]:
+    rows = results.summary[results.summary["reading"].str.startswith("not testable")]
+    return [Finding("note", _listing(results, rows, [f"is {text}" for text in rows["reading"]]))] if len(rows) else []
+
+
 def study_findings(results: Results) -> list[Finding]:
     fits = fit_problems(results)
     urgent = [finding for finding in fits if finding.tone == "bad"]
     rest = [finding for finding in fits if finding.tone != "bad"]
-    return urgent + _calibration(results) + _recovery(results) + _comparisons(results) + rest
+    return urgent + _calibration(results) + _recovery(results) + _comparisons(results) + _untestable(results) + rest

@@ -17,8 +17,11 @@ from harness.report.findings import Finding, misfit
 from harness.report.numbers import number
 from harness.report.page import write_page
 from harness.report.tables import readable, write_csv
+from harness.runs.manifest import Heading
 from harness.runs.single import SingleFit, misfits_of
 from harness.runs.store import writing
+from harness.scoring.replicate import effective_draws
+from harness.scoring.scores import interval_ends
 from harness.toolkit.style import BLUE, COLOURS, RED, panels
 
 _MOST_PLOTTED = 12
@@ -73,7 +76,7 @@ def posterior_table(single: SingleFit) -> pd.DataFrame:
             ess = posterior.ess[name]
         else:
             ess = az.ess(flat.T.reshape(flat.shape[1], posterior.chains, -1), chain_axis=1, draw_axis=2, method="mean")
-        low, high = np.quantile(flat, [0.055, 0.945], axis=0)
+        _, low, _, _, high, _ = interval_ends(np.sort(flat.T), effective_draws(name, len(flat), posterior))
         frame: dict[str, Any] = {"quantity": [f"{name}[{place}]" for place in places] if value.ndim > 1 else [name]}
         frame |= {"mean": flat.mean(axis=0), "sd": flat.std(axis=0, ddof=1), "q5.5": low, "q94.5": high, "ess": ess}
         if truth:
@@ -130,7 +133,7 @@ def _figures(fit: Fit) -> Figures:
     }
 
 
-def write_fit(fit: Fit, about: dict[str, Any], own_figures: Callable[[], Figures]) -> None:
+def write_fit(fit: Fit, about: Heading, own_figures: Callable[[], Figures]) -> None:
     write_csv(fit.folder / "posterior.csv", fit.table)
     with writing(fit.folder / "posterior.nc") as temporary:
         fit.draws.to_netcdf(temporary, engine="h5netcdf")

@@ -11,6 +11,7 @@ import matplotlib as mpl
 import pandas as pd
 
 from harness.report.findings import Finding
+from harness.runs.manifest import Heading
 from harness.runs.store import write_text, writing
 from harness.toolkit.style import STYLE
 
@@ -30,9 +31,8 @@ def _save(folder: Path, name: str, figure: Any) -> str:
 
 
 def write_page(
-    folder: Path, about: dict[str, Any], findings: list[Finding], tables: list[Table], figures: Callable[[], Figures]
+    folder: Path, about: Heading, findings: list[Finding], tables: list[Table], figures: Callable[[], Figures]
 ) -> None:
-    """`about` has the `name`, `description`, `command` and `versions`."""
     with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # such as of a glyph that the font lacks
         images = [(name, caption, _save(folder, name, figure)) for name, (caption, figure) in figures()]
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)

@@ -55,7 +55,7 @@ _KINDS = {
 
 
 def rank_figures(results: Results, tested: pd.DataFrame) -> Iterator[tuple[str, tuple[str, Any]]]:
-    level = results.about["level"]
+    level = results.about.level
     shown = tested.nsmallest(_MOST_PANELS, "rank_p").sort_index()
     note = f" Showing the {len(shown)} least uniform of {len(tested)}." if len(shown) < len(tested) else ""
     for name, (draw, (across, up), caption) in _KINDS.items():

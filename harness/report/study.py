@@ -25,7 +25,7 @@ _MEASURES_EXPLAINED = (
 
 
 def _tables(results: Results) -> list[Table]:
-    hidden = [key for key in results.about["cells"][0]["labels"] if key not in results.varying]
+    hidden = [key for key in results.about.cells[0].labels if key not in results.varying]
     cells, problems, paired = (
         t.drop(columns=hidden, errors="ignore") for t in (results.cells, results.problems, results.paired)
     )
@@ -45,7 +45,7 @@ def _tables(results: Results) -> list[Table]:
 
 
 def _figures(results: Results) -> Iterator[tuple[str, tuple[str, Any]]]:
-    rows = results.summary[results.summary["n"] > 1]
+    rows = results.summary[(results.summary["n"] > 1) & results.summary["elements"].notna()]
     tested, recovered = rows[rows["rank_p"].notna()], rows[results.recovers(rows)]
     if len(tested):
         yield from rank_figures(results, tested)

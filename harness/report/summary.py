@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from harness.errors import InputError
-from harness.runs.store import CellStore, read_manifest, stored_cells
-from harness.scoring.calibration import holm, is_constant, reading
+from harness.report.verdict import Calibration, judge
+from harness.runs.manifest import Manifest, read_manifest, stored_cells
+from harness.runs.store import CellStore
+from harness.scoring.calibration import holm, is_ranked, reading, why_untestable
 from harness.scoring.measures import PAIRED, SCORE_OF, all_measures, paired_difference
 from harness.scoring.uniformity import rank_p_value
 
@@ -32,8 +34,7 @@ class Results:
     """A study's results. `summary`, `cells`, `problems` and `paired` are also written as CSV."""
 
     folder: Path
-    about: dict[str, Any]
-    """The folder's manifest."""
+    about: Manifest
     summary: pd.DataFrame
     """A row per cell and quantity."""
     cells: pd.DataFrame
@@ -42,16 +43,20 @@ class Results:
     """A row per cell and kind of failure or flag, with a replicate to replay."""
     paired: pd.DataFrame
     """Differences between cells that were fitted to the same datasets."""
+    calibration: Calibration | None
+    """None if no cell tests calibration."""
     rank_samples: dict[tuple[int, str], np.ndarray] = field(repr=False)
     score_samples: dict[tuple[int, str], pd.DataFrame] = field(repr=False)
 
     @property
+    def verdict(self) -> str | None:
+        """`passed`, `failed` or `inconclusive`, family-wise; None if no cell tests calibration."""
+        return self.calibration.verdict if self.calibration else None
+
+    @property
     def calibrated(self) -> bool | None:
-        """The family-wise verdict; None if no cell tests calibration."""
-        tested = self.cells[self.cells["mode"] != "recovery"]
-        if tested.empty:
-            return None
-        return bool((tested["n"] > 0).all() and not (self.summary["rank_p_adjusted"] <= self.about["level"]).any())
+        """True only if calibration passed; None if no cell tests it."""
+        return self.verdict == "passed" if self.calibration else None
 
     @property
     def finished(self) -> bool:
@@ -64,20 +69,20 @@ class Results:
         return rows["cell"].isin(self.cells["cell"][self.cells["mode"] == "recovery"])
 
     def name_of(self, cell: int) -> str:
-        labels = self.about["cells"][cell]["labels"]
+        labels = self.about.cells[cell].labels
         named = [f"{axis}={labels[axis]}".removeprefix("model=") for axis in self.varying if axis in labels]
-        return ", ".join(named) or self.about["cells"][cell]["model"]
+        return ", ".join(named) or self.about.cells[cell].model
 
     @cached_property
     def varying(self) -> list[str]:
         """The axes with more than one value."""
-        return [axis for axis in self.about["axes"] if axis in self.cells and self.cells[axis].nunique(False) > 1]
+        return [axis for axis in self.about.axes if axis in self.cells and self.cells[axis].nunique(False) > 1]
 
     def replicates(self, cell: int | None = None) -> pd.DataFrame:
         """A row per replicate and quantity, for one cell or for all."""
         frames = [
-            CellStore(self.folder, entry["id"]).read(entry["replicates"]).assign(cell=index, **entry["labels"])
-            for index, entry in enumerate(self.about["cells"])
+            CellStore(self.folder, entry.id).read(entry.replicates).assign(cell=index, **entry.labels)
+            for index, entry in enumerate(self.about.cells)
             if cell in (None, index)
         ]
         return pd.concat(frames, ignore_index=True)
@@ -139,15 +144,17 @@ def _paired_rows(quantities: dict[str, pd.DataFrame], reference: dict[str, pd.Da
     return rows
 
 
-def _manifest(folder: Path, everything: bool) -> dict[str, Any]:
+def _manifest(folder: Path, everything: bool) -> Manifest:
     about = read_manifest(folder)
-    if everything:
-        about["cells"] = list(stored_cells(folder).values())
-        for entry in about["cells"]:
-            stored = CellStore(folder, entry["id"]).read(10**9, ["replicate"])["replicate"]
-            entry["replicates"] = max(entry["replicates"], int(np.max(stored.to_numpy(), initial=-1)) + 1)
-        about["axes"] = list(dict.fromkeys(key for entry in about["cells"] for key in entry["labels"]))
-    return about
+    if not everything:
+        return about
+    cells = []
+    for entry in stored_cells(folder).values():
+        stored = CellStore(folder, entry.id).read(10**9, ["replicate"])["replicate"]
+        count = max(entry.replicates, int(np.max(stored.to_numpy(), initial=-1)) + 1)
+        cells.append(entry.model_copy(update={"replicates": count}))
+    axes = list(dict.fromkeys(key for entry in cells for key in entry.labels))
+    return about.model_copy(update={"cells": cells, "axes": axes})
 
 
 def read_results(folder: Path, everything: bool = False) -> Results:
@@ -156,43 +163,53 @@ def read_results(folder: Path, everything: bool = False) -> Results:
     summary, cells, problems, paired = ([], [], [], [])
     ranks, samples = {}, {}
     references: dict[str, tuple[int, dict[str, pd.DataFrame]]] = {}
-    sharing = Counter(entry["datasets"] for entry in about["cells"])
-    for index, entry in enumerate(about["cells"]):
-        rows = CellStore(folder, entry["id"]).read(entry["replicates"])
-        fits, labels = rows.drop_duplicates("replicate"), {"cell": index} | entry["labels"]
+    sharing = Counter(entry.datasets for entry in about.cells)
+    for index, entry in enumerate(about.cells):
+        rows = CellStore(folder, entry.id).read(entry.replicates)
+        fits, labels = rows.drop_duplicates("replicate"), {"cell": index} | entry.labels
         counts = _cell_row(fits)
-        cells.append(labels | {"mode": entry["mode"], "replicates": entry["replicates"]} | counts)
+        cells.append(labels | {"mode": entry.mode, "replicates": entry.replicates} | counts)
         problems += [labels | row for row in _problem_rows(fits)]
         quantities = by_quantity(rows)
         del rows
-        for name, scores in quantities.items():
+        for name, scores in list(quantities.items()):
             truth = scores["truth"]
             row = {"quantity": name, "truth": truth.iloc[0] if truth.min() == truth.max() else np.nan}
             row |= {"n": len(scores), "n_failed": counts["n_failed"], "n_flagged": counts["n_flagged"]}
+            if untestable := why_untestable(scores):
+                summary.append(labels | row | {"reading": untestable})
+                del quantities[name]
+                continue
             row |= all_measures(scores) | {"rank_p": np.nan, "elements": scores["elements"].mean()}
             samples[index, name] = scores.head(_PLOTTED).copy()
-            if entry["mode"] != "recovery" and not is_constant(scores):
+            if entry.mode != "recovery" and is_ranked(scores):
                 ranks[index, name] = scores["rank"].dropna().to_numpy()
                 row["rank_p"] = rank_p_value(ranks[index, name])
+                row["kindest_p"] = rank_p_value(ranks[index, name], missing=counts["n_failed"])
             summary.append(labels | row)
-        if not quantities:
+        if not counts["n"]:
             summary.append(labels | {"quantity": "", "n": 0, "n_failed": counts["n_failed"], "n_flagged": 0})
-        elif entry["datasets"] in references:
-            first, reference = references[entry["datasets"]]
+        elif entry.datasets in references:
+            first, reference = references[entry.datasets]
             paired += [labels | {"reference_cell": first} | row for row in _paired_rows(quantities, reference)]
-        elif sharing[entry["datasets"]] > 1:
+        elif sharing[entry.datasets] > 1:
             kept = ["replicate", *(SCORE_OF[measure] for measure in PAIRED)]
-            references[entry["datasets"]] = index, {name: scores[kept] for name, scores in quantities.items()}
+            references[entry.datasets] = index, {name: scores[kept] for name, scores in quantities.items()}
 
-    keys = list(dict.fromkeys(["cell", *(key for entry in about["cells"] for key in entry["labels"])]))
+    keys = list(dict.fromkeys(["cell", *(key for entry in about.cells for key in entry.labels)]))
     counted = ["quantity", "truth", "n", "n_failed", "n_flagged"]
     measured = list(all_measures(CellStore(folder, "").read(0)))
-    table = pd.DataFrame(summary, columns=[*keys, *counted, *measured, "elements", "rank_p"])
+    table = pd.DataFrame(summary, columns=[*keys, *counted, *measured, "elements", "rank_p", "kindest_p", "reading"])
     table["rank_p_adjusted"] = holm(table["rank_p"].to_numpy(dtype=float))
+    readings = table.pop("reading").fillna("")
     table["reading"] = [
-        reading(ranks[cell, name]) if p_value <= about["level"] else ""
-        for cell, name, p_value in table[["cell", "quantity", "rank_p_adjusted"]].itertuples(index=False)
+        reading(ranks[row.cell, row.quantity]) if row.rank_p_adjusted <= about.level else text
+        for row, text in zip(table[["cell", "quantity", "rank_p_adjusted"]].itertuples(), readings, strict=True)
     ]
+    tests = table.assign(kindest_p=holm(table.pop("kindest_p").to_numpy(dtype=float))).dropna(subset="rank_p")
+    counted_cells = pd.DataFrame(cells)
+    calibrating = counted_cells[counted_cells["mode"] != "recovery"]
+    calibration = judge(calibrating, tests, about.level) if len(calibrating) else None
     return Results(
-        folder, about, table, pd.DataFrame(cells), pd.DataFrame(problems), pd.DataFrame(paired), ranks, samples
+        folder, about, table, counted_cells, pd.DataFrame(problems), pd.DataFrame(paired), calibration, ranks, samples
     )

@@ -9,7 +9,7 @@ from harness.config.study import Study
 from harness.core.records import short_hash
 from harness.errors import InputError
 from harness.runs.jobs import Job
-from harness.runs.store import MANIFEST, read_json, stored_cells
+from harness.runs.manifest import MANIFEST, read_manifest, stored_cells
 
 OUTPUTS = Path("outputs")
 
@@ -54,9 +54,9 @@ def _compare(old: dict[str, Any], new: dict[str, Any], swept: set[str]) -> list[
 def conflicts(folder: Path, jobs: list[Job]) -> list[str]:
     """How the jobs differ from what the folder holds, in anything but the values of swept keys."""
     stored = stored_cells(folder)
-    swept = {key for labels in [jobs[0].labels, *(cell["labels"] for cell in stored.values())] for key in labels}
+    swept = {key for labels in [jobs[0].labels, *(cell.labels for cell in stored.values())] for key in labels}
     # One stored cell stands for all that differ from it in swept keys alone.
-    identities = [cell["identity"] for cell in stored.values()]
+    identities = [cell.identity for cell in stored.values()]
     distinct = {short_hash([old["model"], _unswept(old, swept)]): old for old in identities}.values()
     found: set[str] = set()
     for job in jobs:
@@ -91,8 +91,8 @@ def choose_folder(study: Study, jobs: list[Job]) -> Path:
         return fresh
     for manifest in sorted(OUTPUTS.glob(f"{stem}-*/{MANIFEST}")):
         try:
-            about = read_json(manifest)
-            same_grid = about["pinned"] == study.pinned and sorted(about["cells"][0]["labels"]) == swept
+            about = read_manifest(manifest.parent)
+            same_grid = about.pinned == study.pinned and sorted(about.cells[0].labels) == swept
             if same_grid and not conflicts(manifest.parent, jobs):
                 return manifest.parent
         except InputError:

@@ -83,7 +83,7 @@ def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
                 cell = point.cell
                 key = cell.model_dump_json(include=cell.input_keys())
                 inputs = loaded[key] = loaded.get(key) or _load(cell)
-                if simulates and inputs.cannot_simulate:
-                    raise InputError(inputs.cannot_simulate)
+                if simulates and inputs.cannot_study:
+                    raise InputError(inputs.cannot_study)
                 jobs.append(Job(point.labels, cell, inputs, _identify(cell, inputs)))
     return jobs

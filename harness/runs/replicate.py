@@ -68,7 +68,10 @@ class Replicator:
         variances = {name: prior_variance(value.reshape(len(value), -1)) for name, value in draws.items()}
         variances = {name: pair for name, pair in variances.items() if pair[0].all()}
         fixed = frozenset(() if self.cell.calibrates else self.cell.truth)
-        return Rubric(self.cell.calibrates, self.cell.ranked_elements, self.model.quantities, fixed, variances)
+        parameters = self.model.fitter.needs.union(draws, fixed)
+        return Rubric(
+            self.cell.calibrates, self.cell.ranked_elements, self.model.quantities, fixed, parameters, variances
+        )
 
     def run(self, replicate: int) -> Record:
         dataset, truth, datasets_drawn = self.simulate(replicate)
@@ -86,7 +89,7 @@ class Replicator:
                     if "log_likelihood" in values:  # the model has a quantity of that name
                         values["model.log_likelihood"] = values.pop("log_likelihood")  # type: ignore[assignment]
                 truth["log_likelihood"], effects["log_likelihood"] = log_likelihood[0], log_likelihood[1:]
-        scores = score_draws(draws, truth, posterior.ess, rubric, rng) | score_draws(effects, truth, {}, rubric, rng)
+        scores = score_draws(draws, truth, posterior, rubric, rng) | score_draws(effects, truth, posterior, rubric, rng)
         return Record(
             replicate,
             "ok",

@@ -91,11 +91,7 @@ def run_replicates(works: list[Work], run: RunSettings, save: Callable[[Job, lis
     try:
         with backend(run) as workers, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="joblib")  # it objects to being interrupted
-            parallel = joblib.Parallel(
-                max(workers, 2) if run.backend.name == "dask" else workers,  # at 1, joblib would run tasks here
-                return_as="generator_unordered",
-                batch_size=1,
-            )
+            parallel = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
             results = parallel(_tasks(works, workers))
             try:
                 for job_id, records in results:

@@ -132,6 +132,10 @@ class Pool:
         self.closings = 0
         atexit.register(self.close)
 
+    @property
+    def size(self) -> int:
+        return sum(sandbox.usable for sandbox in self._all)
+
     def prepare(self, count: int) -> None:
         """Start children ahead of need, since their imports take a second or two."""
         with self._lock:

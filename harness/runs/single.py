@@ -83,7 +83,7 @@ def fit_pilot(job: Job) -> Inputs:
 def predictive_check(job: Job, draws: Arrays) -> pd.DataFrame:
     """The data's statistics against those of datasets simulated from the posterior, at the same design."""
     model, rng = assemble(job.cell.as_observed(), job.inputs), stream(job.cell.seed, 0, CHECK)
-    if job.inputs.cannot_simulate or not model.check or not model.real:
+    if not model.check or not model.real:
         return pd.DataFrame()
     observed, replicated = [], []
     for index in np.arange(size_of(draws))[thinned(size_of(draws), _CHECK_DRAWS)]:

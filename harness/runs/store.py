@@ -1,14 +1,14 @@
 """A study's folder. Every file appears whole or not at all; docs/outputs.md describes the format."""
 
 import contextlib
-import json
 import logging
 import os
 import platform
+import re
 from collections.abc import Iterator
+from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,6 @@ from filelock import FileLock, Timeout
 from harness.errors import InputError, RunError
 from harness.runs.records import Record, to_table
 
-FORMAT = 1
-MANIFEST = "study.json"
 _MOST_PARTS = 64
 _LIBRARIES = ("sbc-harness", "pymc", "pytensor", "nutpie", "numba", "numpy", "scipy", "pandas", "arviz", "hydra-core")
 log = logging.getLogger("harness")
@@ -49,28 +47,7 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **content}, indent=1) + "\n")
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(path.read_bytes())
-        version = content["format"]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is damaged; restore or delete it, and run the study again") from error
-    if version > FORMAT:
-        raise InputError(f"{path} has format {version}, from a later release; upgrade the harness")
-    return content
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    if not (folder / MANIFEST).is_file():
-        kind = "a fit, whose report.html is complete" if (folder / "posterior.csv").exists() else "no study"
-        raise InputError(f"{folder} holds {kind}")
-    return read_json(folder / MANIFEST)
-
-
+@cache
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
     for name in _LIBRARIES:
@@ -94,6 +71,26 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _read_part(path: Path) -> pa.Table | None:
+    """A file whose contents are corrupt is set aside. One that merely cannot be read just now is left alone."""
+    text = ["status", "reason", "traceback", "engine", "flags", "advice", "quantity"]
+    try:
+        contents = pa.BufferReader(path.read_bytes())
+        with pq.ParquetFile(contents, read_dictionary=text, page_checksum_verification=True) as file:
+            table = file.read(use_threads=False)
+        if {"replicate", "truth", "rank"} <= set(table.column_names) and len(table):
+            return table
+    except (pa.ArrowException, OSError, KeyError, MemoryError) as error:
+        # Arrow reports corruption as invalid input, or as an OSError of its own, which has no number.
+        is_corrupt = isinstance(error, pa.ArrowInvalid | KeyError) or getattr(error, "errno", "none") is None
+        if not is_corrupt or re.search("alloc|memory", str(error), re.IGNORECASE):
+            raise RunError(f"cannot read {path} ({type(error).__name__}: {error}); it is unharmed") from error
+    log.warning("%s is damaged; it is set aside, and running the study redoes its replicates", path)
+    with contextlib.suppress(OSError):
+        path.rename(path.with_suffix(".damaged"))
+    return None
 
 
 class CellStore:
@@ -127,14 +124,7 @@ class CellStore:
         """The parts' rows; a replicate that is in several is taken from the newest."""
         tables, seen = [], np.zeros(0, bool)
         for path in reversed(parts):
-            try:
-                text = ["status", "reason", "traceback", "engine", "flags", "advice", "quantity"]
-                with pq.ParquetFile(path, read_dictionary=text, page_checksum_verification=True) as file:
-                    table = file.read(use_threads=False)
-            except (pa.ArrowException, OSError, KeyError):
-                log.warning("%s is damaged; it is set aside, and running the study redoes its replicates", path)
-                with contextlib.suppress(OSError):
-                    path.rename(path.with_suffix(".damaged"))
+            if (table := _read_part(path)) is None:
                 continue
             replicates = table["replicate"].to_numpy()
             seen = np.pad(seen, (0, max(0, replicates.max() + 1 - len(seen))))
@@ -156,16 +146,3 @@ class CellStore:
             frame[name], table = table[name].take(order).to_pandas().copy(), table.drop_columns(name)
             pa.default_memory_pool().release_unused()
         return pd.DataFrame(frame, copy=False)
-
-
-def stored_cells(root: Path) -> dict[str, dict[str, Any]]:
-    """Each stored cell's description, by id."""
-    found = {}
-    for path in sorted(root.glob("cells/*/cell.json")):
-        try:
-            found[path.parent.name] = read_json(path)
-        except InputError as error:
-            if "damaged" not in str(error):
-                raise
-            log.warning("%s is damaged; running the study writes it again", path)
-    return found

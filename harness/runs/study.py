@@ -1,25 +1,24 @@
 """Run a study into its folder, computing only what is missing."""
 
 import logging
-import pickle
 from collections import deque
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
-from harness.config.study import Study, to_config
+from harness.config.study import Study
 from harness.core.records import Inputs, short_hash
 from harness.errors import InputError, RunError
 from harness.runs.backends import local_workers, start_workers
 from harness.runs.jobs import Job
+from harness.runs.manifest import MANIFEST, Manifest, write_json
 from harness.runs.records import TRANSIENT, Record
 from harness.runs.runner import FIRST_FITS, Work, run_replicates
 from harness.runs.single import fit_pilot
-from harness.runs.store import MANIFEST, CellStore, versions, write_json, write_text, writing
+from harness.runs.store import CellStore, versions
+from harness.runs.stored_jobs import entry_of, read_arrays, write_job
 
 log = logging.getLogger("harness")
 
@@ -45,39 +44,10 @@ def _with_pilot_of(job: Job, inputs: Inputs) -> Job:
     return replace(job, inputs=replace(job.inputs, pilot=inputs.pilot, misfits=inputs.misfits))
 
 
-def read_inputs(folder: Path) -> Inputs:
-    try:
-        return pickle.loads((folder / "inputs.pkl").read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError) as error:
-        raise InputError(f"{folder / 'inputs.pkl'} is missing or damaged; run the study again") from error
-
-
-def _entry(job: Job) -> dict[str, Any]:
-    """What summaries need to know of a cell."""
-    return {
-        "id": job.id,
-        "labels": job.labels,
-        "model": job.cell.model.name,
-        "mode": job.cell.mode,
-        "replicates": job.cell.replicates,
-        "datasets": short_hash(job.identity.datasets),
-        "data": job.inputs.description if job.cell.uses_pilot or job.cell.data.path else "",
-        "pilot_misfits": list(map(asdict, job.inputs.misfits)),
-        "notes": job.cell.notes,
-    }
-
-
-def _describe(store: CellStore, job: Job) -> None:
-    write_text(store.folder / "config.yaml", yaml.safe_dump(to_config(job.cell), sort_keys=False))
-    with writing(store.folder / "inputs.pkl") as temporary:
-        temporary.write_bytes(pickle.dumps(job.inputs))
-    write_json(store.folder / "cell.json", _entry(job) | {"identity": job.identity.whole, "versions": versions()})
-
-
 def _stored_pilot(store: CellStore, job: Job) -> Job:
     """Replicates added later must draw their truths from the same posterior draws."""
     try:
-        return _with_pilot_of(job, read_inputs(store.folder))
+        return _with_pilot_of(job, read_arrays(store.folder))
     except InputError:
         return job
 
@@ -102,11 +72,19 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     ready = with_pilots([_stored_pilot(stores[w.job.id], w.job) if w.job.cell.uses_pilot else w.job for w in works])
     for work, job in zip(works, ready, strict=True):
         work.job = job
-        _describe(stores[job.id], job)
-    about: dict[str, Any] = {"name": study.name, "description": study.run.description, "command": study.command}
-    about |= {"level": study.run.level, "axes": study.axes, "pinned": study.pinned, "versions": versions()}
+        write_job(stores[job.id].folder, job)
     inputs = {job.id: job.inputs for job in ready}
-    write_json(folder / MANIFEST, about | {"cells": [_entry(replace(job, inputs=inputs[job.id])) for job in jobs]})
+    manifest = Manifest(
+        name=study.name,
+        description=study.run.description,
+        command=study.command,
+        versions=versions(),
+        level=study.run.level,
+        axes=study.axes,
+        pinned=study.pinned,
+        cells=[entry_of(replace(job, inputs=inputs[job.id])) for job in jobs],
+    )
+    write_json(folder / MANIFEST, manifest)
     run_replicates(works, study.run, lambda job, records: stores[job.id].append(records))
 
 

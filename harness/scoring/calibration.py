@@ -12,9 +12,16 @@ _SCORES = ndtri((np.arange(BINS) + 0.5) / BINS)
 _POWER = 0.8
 
 
-def is_constant(scores: pd.DataFrame) -> bool:
-    """Whether draws and truth agree in every replicate, as on a correlation's diagonal. Ranks would be of rounding."""
-    return bool((scores["squared_error"] + scores["variance"] <= (1e-12 * scores["truth"]) ** 2).all())
+def why_untestable(scores: pd.DataFrame) -> str:
+    """Measures over the replicates where a quantity happens to be a number would be biased, so there are none."""
+    lost = int(scores["elements"].isna().sum())
+    return f"not testable: it is NaN or infinite in {lost:,} of {len(scores):,} replicates" if lost else ""
+
+
+def is_ranked(scores: pd.DataFrame) -> bool:
+    """Not so where draws and truth always agree, as on a correlation's diagonal: its ranks would be of rounding."""
+    is_constant = (scores["squared_error"] + scores["variance"] <= (1e-12 * scores["truth"]) ** 2).all()
+    return bool(scores["rank"].notna().all() and not is_constant)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -62,6 +69,16 @@ def detectable(total: int, level: float) -> tuple[float, float]:
         return high * (shift + narrowing) if high < 1 else np.nan
 
     return smallest(4.0, 0.0), smallest(0.0, 1.0)
+
+
+@cache
+def replicates_needed(level: float) -> int:
+    """Enough to catch a gross fault: a posterior shifted by one sd, or half as wide as it should be."""
+    for count in range(20, 1000, 10):
+        shift, narrowing = detectable(count, level)
+        if shift <= 1 and narrowing <= 0.5:
+            break
+    return count
 
 
 def coverage_curve(ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -67,10 +67,14 @@ def _empirical_se(scores: pd.DataFrame) -> Estimate:
     error, squared, count = error[known], squared[known], known.sum()
     if count < 2:
         return _NONE
+    # From the errors' own fourth moment: a formula for normal errors is far too small for skewed or heavy-tailed ones.
+    deviations = squared - 2 * error.mean() * error + error.mean() ** 2
     if (scores["elements"] == 1).all():
-        return error.std(ddof=1), error.std(ddof=1) / np.sqrt(2 * (count - 1))
-    spread = np.sqrt(max(squared.mean() - error.mean() ** 2, 0))
-    return spread, mean_of(squared - 2 * error.mean() * error)[1] / (2 * spread) if spread else 0.0
+        variance = error.var(ddof=1)
+        noise = np.sqrt(max(np.mean((error - error.mean()) ** 4) - variance**2 * (count - 3) / (count - 1), 0) / count)
+    else:
+        variance, noise = max(deviations.mean(), 0), mean_of(deviations)[1]
+    return np.sqrt(variance), noise / (2 * np.sqrt(variance)) if variance else 0.0
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> Estimate:

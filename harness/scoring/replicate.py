@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from harness.core.records import Arrays, Quantity, Values
+from harness.core.records import Arrays, Posterior, Quantity, Values, size_of
 from harness.scoring import scores
 
 
@@ -20,6 +20,8 @@ class Rubric:
     quantities: Mapping[str, Quantity] = field(default_factory=dict)
     fixed: frozenset[str] = frozenset()
     """Those whose truth is fixed. Their first elements get rows in recovery too, since opposite errors cancel."""
+    parameters: frozenset[str] = frozenset()
+    """A fit fails if one of these is not a number. Any other quantity is derived, and only goes unscored."""
     prior_variances: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     """Of each element, with its standard error."""
 
@@ -28,11 +30,14 @@ class Rubric:
         return self.elements if self.calibrates else None
 
 
-def _require_numbers(name: str, draws: np.ndarray, truth: np.ndarray, rubric: Rubric) -> None:
-    """A fit that cannot be scored must count as failed. Infinity can be ranked, but not averaged."""
+def _is_scorable(name: str, draws: np.ndarray, truth: np.ndarray, rubric: Rubric) -> bool:
+    """Infinity can be ranked, but not averaged."""
     for part, values in (("truth", truth), ("posterior", draws)):
         if np.isnan(values).any() or (np.isinf(values).any() and not rubric.calibrates):
-            raise ValueError(f"the {part} of {name} holds NaN or infinity")
+            if name in rubric.parameters:
+                raise ValueError(f"the {part} of {name} holds NaN or infinity")
+            return False
+    return True
 
 
 def _rows(name: str, shape: tuple[int, ...], table: np.ndarray, rubric: Rubric) -> Iterator[tuple[str, np.ndarray]]:
@@ -54,8 +59,15 @@ def _rows(name: str, shape: tuple[int, ...], table: np.ndarray, rubric: Rubric) 
             yield f"{name}[{','.join(map(str, place))}]", table[index : index + 1]
 
 
+def effective_draws(name: str, count: int, posterior: Posterior) -> float:
+    """The ESS of `count` evenly spaced draws of a quantity. One that is derived has that of the worst parameter."""
+    total = size_of(posterior.draws)
+    ess = posterior.ess.get(name) or min(posterior.ess.values(), default=total)
+    return 1 / (1 / min(max(ess, 1), total) + 1 / count - 1 / total)
+
+
 def score_draws(
-    draws: Arrays, truth: Values, ess: Mapping[str, float], rubric: Rubric, rng: np.random.Generator
+    draws: Arrays, truth: Values, posterior: Posterior, rubric: Rubric, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     """A row of scores by name, for the quantities that have a truth. All have the same number of draws."""
     known = {name: value for name, value in draws.items() if name in truth and value.size}
@@ -65,15 +77,17 @@ def score_draws(
     # In posterior_sbc, a vector goes on past the simulated rows to the real ones.
     blocks = [value.reshape(len(value), -1).T[: len(true)] for value, true in zip(known.values(), truths, strict=True)]
     stacked = np.concatenate(blocks), np.concatenate(truths)
-    table = scores.score(*stacked)
-    if not np.isfinite(table["error"].sum()):
-        for name, block, true in zip(known, blocks, truths, strict=True):
-            _require_numbers(name, block, true, rubric)
+    ess = [effective_draws(name, len(value), posterior) for name, value in known.items()]
+    table = scores.score(*stacked, np.repeat(ess, list(map(len, blocks))))
+    all_finite = np.isfinite(table["error"].sum())
     if rubric.calibrates or len(table) <= len(known):
         table["rank"] = scores.ranks(*stacked, rng)
     rows, start = dict[str, np.ndarray](), 0
-    for (name, value), block in zip(known.items(), blocks, strict=True):
+    for (name, value), block, true in zip(known.items(), blocks, truths, strict=True):
         own, start = table[start : start + len(block)], start + len(block)
-        own["ess"] = ess.get(name, np.nan)
+        own["ess"] = posterior.ess.get(name, np.nan)
+        for element in () if all_finite else np.flatnonzero(~np.isfinite(own["error"])):
+            if not _is_scorable(name, block[element], true[element], rubric):
+                own[element] = np.nan
         rows.update(_rows(name, value.shape[1:], own, rubric))
     return rows

@@ -11,6 +11,7 @@ SCORES = (
     *("z_score", "contraction", "contraction_error", "rank", "ess", "elements"),
 )
 LEVELS = (50, 89, 95)
+_LEAST_ESS = 40  # a fit with fewer is flagged, and its ends would run past its draws
 _ROW = np.dtype([(name, float) for name in SCORES])
 _TAILS = np.array([0.25, 0.055, 0.025, 0.75, 0.945, 0.975])
 
@@ -47,20 +48,27 @@ def score_summaries(mean: np.ndarray, variance: np.ndarray, ends: np.ndarray, tr
     return table
 
 
-def score(draws: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """A row of scores for each row of draws. Contraction, rank and ESS are left unknown.
+def interval_ends(ordered: np.ndarray, ess: np.ndarray | float) -> np.ndarray:
+    """Per row of sorted draws, the lower ends of the equal-tailed intervals at `LEVELS`, then the upper ones.
 
-    Intervals are equal-tailed. Their quantiles sit at p (n + 1) in the sorted draws, which makes
-    expected coverage exact for independent draws, however few.
+    Among n independent draws, the p quantile belongs at place p (n + 1), which makes expected coverage exact
+    however few they are. Resampled or correlated draws are placed as if they were `ess` independent ones.
     """
+    count = ordered.shape[1]
+    shares = _TAILS + (_TAILS - 0.5) / np.clip(np.reshape(ess, (-1, 1)), min(_LEAST_ESS, count), count)
+    position = np.clip(shares * count - 0.5, 0, count - 1 - 1e-9)
+    index, rows = position.astype(int), np.arange(len(ordered))[:, None]
+    left = ordered[rows, index]
+    return (left + (position - index) * (ordered[rows, index + 1] - left)).T
+
+
+def score(draws: np.ndarray, truth: np.ndarray, ess: np.ndarray | float = np.inf) -> np.ndarray:
+    """A row of scores for each row of draws. Contraction, rank and ESS are left unknown."""
     count = draws.shape[1]
     ordered = np.array(draws, dtype=float, order="C")
     ordered.sort(axis=1)
-    position = np.clip(_TAILS * (count + 1) - 1, 0, count - 1 - 1e-9)
-    index = position.astype(int)
     with np.errstate(all="ignore"):
-        left = ordered[:, index]
-        ends = (left + (position - index) * (ordered[:, index + 1] - left)).T
+        ends = interval_ends(ordered, ess)
         mean = ordered.sum(axis=1) / count
         ordered -= mean[:, None]
         return score_summaries(mean, np.vecdot(ordered, ordered) / (count - 1), ends, truth)
@@ -75,5 +83,5 @@ def prior_variance(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def pool(table: np.ndarray) -> np.ndarray:
     """One row for a vector. Its elements share a dataset, so they count as one replicate."""
     row = (table.view(float).reshape(len(table), -1).sum(axis=0) / len(table)).view(_ROW)
-    row["elements"] = len(table)
+    row["elements"] *= len(table)
     return row

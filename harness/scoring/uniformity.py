@@ -27,9 +27,10 @@ def _upper_tail(counts: np.ndarray, total: int) -> np.ndarray:
     return bdtrc(counts - 1, total, CUTS)
 
 
-def gamma(ranks: np.ndarray) -> float:
-    counts, total = counts_below(ranks), len(ranks)
-    return 2 * float(np.minimum(_lower_tail(counts, total), _upper_tail(counts, total)).min())
+def gamma(ranks: np.ndarray, missing: int = 0) -> float:
+    """At each cut, any `missing` ranks are put on whichever side is kinder to uniformity."""
+    counts, total = counts_below(ranks), len(ranks) + missing
+    return 2 * float(np.minimum(_lower_tail(counts + missing, total), _upper_tail(counts, total)).min())
 
 
 def _limits(total: int, threshold: float) -> tuple[np.ndarray, np.ndarray]:
@@ -71,14 +72,16 @@ def _chance_outside(total: int, lower: np.ndarray, upper: np.ndarray) -> float:
 
 @cache
 def gamma_p_value(total: int, observed: float) -> float:
+    if observed >= 1:
+        return 1.0
     if observed < 1e-200:
         return observed * len(CUTS)  # the union bound, where the recursion would underflow
     return _chance_outside(total, *_limits(total, observed))
 
 
-def rank_p_value(ranks: np.ndarray) -> float:
+def rank_p_value(ranks: np.ndarray, missing: int = 0) -> float:
     ranks = ranks[np.isfinite(ranks)]
-    return gamma_p_value(len(ranks), gamma(ranks)) if len(ranks) else np.nan
+    return gamma_p_value(len(ranks) + missing, gamma(ranks, missing)) if len(ranks) else np.nan
 
 
 @cache

@@ -1,7 +1,8 @@
-"""Give a user's function the keyword arguments that it asks for."""
+"""Call a user's functions."""
 
 import inspect
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from functools import partial
 from typing import Any
 
@@ -14,3 +15,14 @@ def accepted(function: Any, arguments: Mapping[str, Any], by_name_only: bool = F
 
 def with_arguments(function: Callable[..., Any], arguments: Mapping[str, Any], **if_named: Any) -> Callable[..., Any]:
     return partial(function, **accepted(function, arguments) | accepted(function, if_named, by_name_only=True))
+
+
+def simulating(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's simulator returns its data, or its data and further truths. It cannot alter the parameters."""
+
+    def simulate(parameters: dict[str, Any], rng: Any) -> tuple[Any, dict[str, Any]]:
+        made = function(deepcopy(parameters), rng)
+        dataset, truth = made if isinstance(made, tuple) else (made, {})
+        return dataset, parameters | truth
+
+    return simulate

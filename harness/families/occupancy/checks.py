@@ -28,6 +28,25 @@ def advise(slots: int | None, draws: Arrays, dataset: Arrays) -> list[Advice]:
     return advice
 
 
+def _detection_dispersion(counts: np.ndarray, visits: np.ndarray) -> float:
+    """How much the counts vary where a species was found, against what one p per species allows: near 1 if it fits.
+
+    Like MacKenzie & Bailey's (2004) statistic, it compares detection histories with those expected, here in sum.
+    """
+    species, sites = np.nonzero((counts > 0) & (visits > 1))
+    found, tried = counts[species, sites], visits[species, sites]
+    places, hits = np.bincount(species), np.bincount(species, found)
+    p = hits / np.bincount(species, tried).clip(min=1)
+    for _ in range(30):  # EM for the p of a binomial whose zeros go unseen
+        chance = 1 - (1 - p[species]) ** tried
+        p = hits / np.bincount(species, tried / chance).clip(min=1)
+    p = p[species]
+    mean = tried * p / (1 - (1 - p) ** tried)
+    variance = mean * (1 - p + tried * p - mean) * (1 - 1 / places[species])
+    squares = ((found - mean) ** 2)[places[species] > 1]
+    return float(squares.sum() / variance.sum()) if variance.sum() > 1e-9 else 1.0
+
+
 def _statistics(dataset: Arrays, parameters: Values) -> dict[str, float]:
     counts, visits = dataset["counts"], dataset["visits"]
     found = counts > 0
@@ -36,10 +55,13 @@ def _statistics(dataset: Arrays, parameters: Values) -> dict[str, float]:
         "species_detected": found.any(axis=1).sum(),
         "species_at_one_site": (found.sum(axis=1) == 1).sum(),
         "detections_per_visit_where_found": counts.sum() / max(visits[found].sum(), 1),
+        "detection_dispersion": _detection_dispersion(counts, visits),
         "site_richness_dispersion": per_site.var() / max(per_site.mean(), 1e-9),
     }
 
 
-CHECK = PredictiveCheck(
-    _statistics, {"site_richness_dispersion": "Sites differ more than a model without site covariates allows."}
-)
+_REMEDIES = {
+    "site_richness_dispersion": "Sites differ more than a model without site covariates allows.",
+    "detection_dispersion": "Detection varies between sites, which the model ignores, so it puts occurrence too low.",
+}
+CHECK = PredictiveCheck(_statistics, _REMEDIES)

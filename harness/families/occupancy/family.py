@@ -19,6 +19,12 @@ _DERIVED = {
 }
 
 
+def _visited(survey: Arrays) -> Arrays:
+    """A site that had no visit is no part of the design."""
+    sites = survey["effort"] > 0
+    return survey | {name: survey[name][..., sites] for name in ("counts", "visits", "effort")}
+
+
 def _facts(dataset: Arrays, truth: Values) -> dict[str, float]:
     share = {"undetected_share": float(truth["undetected_share"])} if "undetected_share" in truth else {}
     return {"species_detected": float(dataset["counts"].any(axis=1).sum()), **share}
@@ -31,7 +37,7 @@ def _figures(slots: int | None, dataset: Arrays, draws: Arrays, truth: Values) -
 
 
 def assemble(cell: OccupancyCell, inputs: Inputs) -> Model:
-    priors, real = Priors(cell.fitted_priors()), inputs.dataset and as_seen(cell, inputs.dataset)[0]
+    priors, real = Priors(cell.fitted_priors()), inputs.dataset and as_seen(cell, _visited(inputs.dataset))[0]
     community, slots = Community(cell, priors), cell.model.M
     needs = frozenset([*cell.domains(), *(["detection_chance"] if slots else [])])
     return Model(

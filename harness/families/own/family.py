@@ -9,6 +9,7 @@ from harness.core.records import Arrays, Inputs, Quantity, Values
 from harness.core.schema import Cell
 from harness.families.own import support
 from harness.families.own.forward import Forward
+from harness.families.own.obstacles import no_forward_draw
 from harness.families.own.prepare import Prepared
 from harness.families.own.template import JOINED, Template
 from harness.fitters.pymc.fitter import fit
@@ -32,13 +33,19 @@ def assemble(cell: Cell, inputs: Inputs) -> Model:
         discrete = variable.dtype.startswith(("int", "uint", "bool"))
         quantities[variable.name] = Quantity(support.range_of(model, variable), dims.get(variable.name, ()), discrete)
     needs = frozenset(variable.name for variable in model.free_RVs)
+    check = PredictiveCheck(partial(_statistics, prepared.real, [variable.name for variable in model.observed_RVs]))
     return Model(
         Simulator(forward.prior, forward.simulate, join=lambda dataset: dataset | {JOINED: np.array(True)}),
-        Fitter(partial(fit, template, cell.engine), log_likelihood=template.log_likelihood, needs=needs),
+        Fitter(
+            partial(fit, template, cell.engine),
+            effects=template.effects,
+            log_likelihood=template.log_likelihood,
+            needs=needs,
+        ),
         quantities,
         prepared.real,
         forward.adopt,
-        check=PredictiveCheck(partial(_statistics, prepared.real, [variable.name for variable in model.observed_RVs])),
+        check=check if cell.model.simulator or not no_forward_draw(prepared) else None,
         coords=lambda _: {
             dim: list(names) for dim, names in model.coords.items() if names and isinstance(names[0], str)
         },

@@ -7,6 +7,7 @@ import pymc as pm
 from harness.core.records import Inputs
 from harness.core.schema import Cell
 from harness.errors import InputError
+from harness.families.own.obstacles import refuse_minibatches, why_no_study
 from harness.families.own.prepare import prepare
 from harness.families.own.settings import OwnModel
 from harness.families.own.support import check_truth, forward_parts
@@ -29,7 +30,7 @@ def _build(function: Any, settings: OwnModel, design: dict[str, Any]) -> pm.Mode
         return function
     try:
         model = function(**accepted(function, design), **settings.args)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"model.function: {settings.function} raised {type(error).__name__}: {error}") from error
     if not isinstance(model, pm.Model):
         raise InputError(f"model.function: should return a pm.Model, but returned {type(model).__name__}")
@@ -42,13 +43,8 @@ def load_model(cell: Cell, settings: OwnModel) -> Inputs:
     if not model.free_RVs or not (model.observed_RVs or model.potentials):
         raise InputError("model.function: the model needs a free variable, and an observed one or a Potential")
     check_truth(model, cell.truth)
-    prepared, cannot_simulate = prepare(model), ""
-    if model.potentials and not settings.simulator:
-        cannot_simulate = (
-            f"model.simulator: required, since the Potential {model.potentials[0].name!r} is no part of "
-            "the model's forward draw; give a function (parameters, rng) -> {name: data}. "
-            "A Potential counts as likelihood: truths are drawn without it, so it cannot be part of the prior"
-        )
+    refuse_minibatches(model)
+    prepared = prepare(model)
     forward = forward_parts(
         prepared.model, {} if cell.calibrates else cell.truth, not settings.simulator, prepared.covariates
     )
@@ -57,5 +53,5 @@ def load_model(cell: Cell, settings: OwnModel) -> Inputs:
         ", ".join(f"{v.name} {prepared.real[v.name].shape}" for v in model.observed_RVs) or "a Potential",
         {"function": ship(prepared, settings.function, [prepared.model, function])},
         {"source": Fingerprint().hash(function), "forward": Fingerprint().hash(forward)},
-        cannot_simulate,
+        why_no_study(prepared, cell),
     )

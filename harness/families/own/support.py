@@ -41,8 +41,12 @@ def _through(model: pm.Model, variable: Any, direction: str, value: Any) -> np.n
         return _unnamed(result, variable).eval(mode="FAST_COMPILE")
 
 
+def shape_graph(variable: Any) -> Any:
+    return _unnamed(variable, variable).shape
+
+
 def shape_of(variable: Any) -> tuple[int, ...]:
-    return tuple(_unnamed(variable, variable).shape.eval(mode="FAST_COMPILE"))
+    return tuple(shape_graph(variable).eval(mode="FAST_COMPILE"))
 
 
 def _can_count(model: pm.Model, variable: Any, value: np.ndarray) -> bool:
@@ -75,6 +79,8 @@ def check_truth(model: pm.Model, truth: dict[str, Any]) -> None:
     for name, value in truth.items():
         if name not in free:
             raise InputError(f"truth.{name}: unknown key; choose from {', '.join(free)}")
+        if any(model[name].owner is variable.owner for variable in model.observed_RVs):
+            raise InputError(f"truth.{name}: it is drawn together with the observed part, so cannot be fixed")
         try:
             possible = _can_be(model, model[name], value)
         except (TypeError, ValueError) as error:
@@ -111,6 +117,12 @@ def descendants(model: pm.Model, names: Collection[str]) -> set[str]:
     parents = {model[name] for name in names}
     found = {variable.name for variable in model.free_RVs if parents.intersection(ancestors([variable]))}
     return found.difference(names)
+
+
+def tied_to_data(model: pm.Model) -> list[str]:
+    """The free variables that lie below an observed one, or are the missing part of one."""
+    observed = {variable.owner for variable in model.observed_RVs}
+    return [v.name for v in model.free_RVs if not observed.isdisjoint(above.owner for above in ancestors([v]))]
 
 
 def is_restricted(model: pm.Model, variable: Any) -> bool:

@@ -21,11 +21,19 @@ class Template:
     one_mode = False
 
     def __init__(self, shipment: Shipment) -> None:
-        self._shipment, self.arrays = shipment, shipment.open().arrays
+        self._shipment, self._prepared = shipment, shipment.open()
+        self.arrays, self._derive = self._prepared.arrays, cache(self._compile_deterministics)
         self._likelihood = cache(self._compile_likelihood)
 
+    def _resized(self, dataset: Arrays) -> tuple[str, ...]:
+        """The Deterministics whose shape follows this dataset's. An engine would compile again for each shape."""
+        shapes, usual = self._prepared.shapes(dataset), self._prepared.shapes(self._prepared.real)
+        return tuple(v.name for v in self._prepared.model.deterministics if shapes[v.name] != usual[v.name])
+
     def structure(self, dataset: Arrays) -> Hashable:
-        return self._shipment.digest, JOINED in dataset
+        shapes = self._prepared.shapes(dataset)
+        free = tuple(shapes[variable.name] for variable in self._prepared.model.free_RVs)
+        return self._shipment.digest, JOINED in dataset, free, self._resized(dataset)
 
     def _copy(self, joined: bool, transformed: bool) -> pm.Model:
         model = self._shipment.open().model
@@ -38,14 +46,30 @@ class Template:
         return model
 
     def build(self, dataset: Arrays) -> pm.Model:
-        return self._copy(JOINED in dataset, transformed=True)
+        model, resized = self._copy(JOINED in dataset, transformed=True), self._resized(dataset)
+        model.deterministics[:] = [variable for variable in model.deterministics if variable.name not in resized]
+        set_data(model, self.arrays(dataset))
+        return model
 
     def _compile_likelihood(self, joined: bool) -> tuple[pm.Model, Any]:
         model = self._copy(joined, transformed=False)
-        return model, pm.compile(model.value_vars, model.datalogp, on_unused_input="ignore", trust_input=True)
+        return model, pm.compile(model.value_vars, [model.datalogp], on_unused_input="ignore", trust_input=True)
 
-    def log_likelihood(self, draws: Arrays, dataset: Arrays) -> np.ndarray:
-        model, function = self._likelihood(JOINED in dataset)
+    def _compile_deterministics(self, names: tuple[str, ...]) -> tuple[pm.Model, Any]:
+        model = self._copy(joined=False, transformed=False)
+        outputs = model.replace_rvs_by_values([model[name] for name in names])
+        return model, pm.compile(model.value_vars, outputs, on_unused_input="ignore", trust_input=True)
+
+    def _at_each_draw(self, model: pm.Model, function: Any, draws: Arrays, dataset: Arrays) -> list[np.ndarray]:
         set_data(model, self.arrays(dataset))
         columns = [np.array(draws[value.name], value.dtype, order="C") for value in model.value_vars]
-        return np.array([function(*(column[i, ...] for column in columns)).copy() for i in range(len(columns[0]))])
+        rows = [list(map(np.copy, function(*(column[i, ...] for column in columns)))) for i in range(len(columns[0]))]
+        return [np.array(output) for output in zip(*rows, strict=True)]
+
+    def log_likelihood(self, draws: Arrays, dataset: Arrays) -> np.ndarray:
+        return self._at_each_draw(*self._likelihood(JOINED in dataset), draws, dataset)[0]
+
+    def effects(self, draws: Arrays, dataset: Arrays, rng: np.random.Generator, limit: int | None) -> Arrays:
+        """The Deterministics that the fit left out."""
+        names = tuple(variable.name for variable in self._prepared.model.deterministics if variable.name not in draws)
+        return dict(zip(names, self._at_each_draw(*self._derive(names), draws, dataset), strict=True)) if names else {}

@@ -1,0 +1,2 @@
+checks:
+  route: {model: syntopy_route, replicates: 50}
