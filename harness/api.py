@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from harness.config.overrides import Settings, flatten, parse, within
 from harness.config.study import command_line, compose_study
+from harness.core.schema import FITTING, SIMULATING
 from harness.errors import InputError
 from harness.loading import refer
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 Overrides = Mapping[str, Any] | str
 _NOT_FOR_FIT = (
     "truth",
+    "simulate_with",
     "mode",
     "replicates",
     "n_jobs",
@@ -36,6 +38,11 @@ _NOT_FOR_FIT = (
     "engine.timeout",
     "engine.pilot_ess",
 )
+
+
+def _is_code(value: Any) -> bool:
+    """A function, or a model of PyMC or Bambi."""
+    return callable(value) or hasattr(value, "free_RVs") or hasattr(value, "formula")
 
 
 def _plain(key: str, value: Any) -> Any:
@@ -48,7 +55,7 @@ def _plain(key: str, value: Any) -> Any:
         return value.tolist()
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return refer(value, key) if callable(value) or hasattr(value, "free_RVs") else value
+    return refer(value, key) if _is_code(value) else value
 
 
 def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> Settings:
@@ -65,9 +72,9 @@ def _settings(overrides: tuple[Overrides, ...], keywords: Settings) -> Settings:
     merged: Settings = parse([item for item in overrides if isinstance(item, str)], multirun=True)
     for mapping in (*(item for item in overrides if not isinstance(item, str)), keywords):
         merged = _merged(merged, {key: value for key, value in mapping.items() if key != "study" or value is not None})
-    if callable(merged.get("model")) or hasattr(merged.get("model"), "free_RVs"):
+    if _is_code(merged.get("model")):
         merged["model.function"] = merged.pop("model")
-    for role in ("simulator", "quantities", "keep"):
+    for role in (*SIMULATING, *FITTING):
         if role in merged:
             merged[f"model.{role}"] = merged.pop(role)
     return _plain("", merged)
@@ -112,9 +119,9 @@ def run(study: str | Path | None = None, /, *overrides: Overrides, **keywords: A
     return run_composed(composed)
 
 
-def sbc(model: Any, /, *overrides: Overrides, **keywords: Any) -> "Results":
-    """Calibrate a `pm.Model`. `simulator`, `quantities` and `keep` take functions."""
-    return run(None, {"model": model, "mode": "sbc"}, *overrides, **keywords)
+def sbc(model: Any = None, /, *overrides: Overrides, **keywords: Any) -> "Results":
+    """Calibrate a model. `prior`, `simulator`, `fitter`, `quantities` and `keep` take functions."""
+    return run(None, {"mode": "sbc"} | ({} if model is None else {"model": model}), *overrides, **keywords)
 
 
 def estimate(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "pd.DataFrame":
@@ -126,7 +133,7 @@ def fit(*overrides: Overrides, **keywords: Any) -> "Fit | Reading":
     """Fit one model to real data, with a posterior predictive check. `dry_run=True` only reads the data."""
     settings = _settings(overrides, keywords)
     study = compose_study(settings)
-    cell, own = study.points[0].cell, "function" in type(study.points[0].cell.model).model_fields
+    cell, own = study.points[0].cell, study.points[0].cell.has_own_data
     for key in flatten(settings):
         if any(within(key, prefix) for prefix in (*_NOT_FOR_FIT, *(() if own else ("design",)))):
             raise InputError(f"{key}: has no effect on fit")
@@ -142,6 +149,8 @@ def fit(*overrides: Overrides, **keywords: Any) -> "Fit | Reading":
     from harness.runs.jobs import make_jobs
 
     (job,) = make_jobs([replace(study.points[0], cell=cell.as_observed())], simulates=False)
+    if job.inputs.dataset is None:
+        raise InputError("model.function: fit needs a model that holds real data")
     from harness.fitting import fit_data
 
     return fit_data(replace(study, command=command_line(settings, "fit")), job)

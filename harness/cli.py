@@ -1,16 +1,18 @@
 """The command line."""
 
+import argparse
 import io
 import logging
 import os
 import signal
 import sys
+from importlib import metadata
 from typing import Any
 
 from harness.errors import InputError, RunError
 
 HELP = """\
-Simulation-based calibration and recovery studies for PyMC models.
+Simulation-based calibration and recovery studies, for any simulator and any fitter.
 
   python -m harness study=NAME [key=value ...]    run or resume a study
   python -m harness -m study=NAME key=a,b ...     sweep keys, into one summary
@@ -23,7 +25,8 @@ Simulation-based calibration and recovery studies for PyMC models.
   python -m harness list                          the studies, models, engines and backends
 
 Keys: study, mode, model, engine, backend, design.*, truth.*, priors.*, data.*, replicates, seed,
-n_jobs, output, dry_run. Add --cfg to print them all with their values, and run nothing.
+simulate_with.*, n_jobs, output, dry_run. Add --cfg job to print them all with their values, and run
+nothing. Overrides follow Hydra: ~key deletes a key, and -m takes lists, range(...) and glob(...).
 
 Exit status: 0 done or passed; 1 a gate failed or a study could not finish; 2 bad config or input.
 """
@@ -73,17 +76,26 @@ def _show_fit(fit: Any) -> int:
     return 0
 
 
-def _study(settings: dict[str, Any], print_config: bool) -> int:
+def _print_config(settings: dict[str, Any], package: str | None) -> int:
+    import yaml
+
+    from harness.config.study import compose_study
+
+    study = compose_study(settings)
+    configs = [point.cell.model_dump(mode="json") | study.run.model_dump() for point in study.points]
+    for part in package.split(".") if package else ():
+        if not all(isinstance(config, dict) and part in config for config in configs):
+            raise InputError(f"--package: no section {package}")
+        configs = [config[part] for config in configs]
+    print(yaml.safe_dump_all(configs, sort_keys=False))
+    return 0
+
+
+def _study(settings: dict[str, Any]) -> int:
     from harness import api
     from harness.config.study import compose_study
 
     study = compose_study(settings)
-    if print_config:
-        import yaml
-
-        configs = [point.cell.model_dump(mode="json") | study.run.model_dump() for point in study.points]
-        print(yaml.safe_dump_all(configs, sort_keys=False))
-        return 0
     if study.run.dry_run:
         table = api.estimate_composed(study)
         print(
@@ -95,22 +107,46 @@ def _study(settings: dict[str, Any], print_config: bool) -> int:
     return 0 if results.finished else 1
 
 
+def _read_options(arguments: list[str]) -> tuple[argparse.Namespace, list[str]]:
+    """Those of Hydra's flags that apply here, and the other words."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    for names in (("--help", "-h"), ("--version",), ("--multirun", "-m"), ("--run", "-r"), ("--resolve",)):
+        parser.add_argument(*names, action="store_true")
+    parser.add_argument("--cfg", "-c", nargs="?", const="job")
+    parser.add_argument("--package", "-p")
+    try:
+        options, words = parser.parse_known_args(arguments)
+    except argparse.ArgumentError as error:
+        raise InputError(str(error)) from None
+    if options.cfg and "=" in options.cfg:  # a bare --cfg, before a key
+        options.cfg, words = "job", [*words, options.cfg]
+    if options.cfg not in (None, "job", "all"):
+        raise InputError(f"--cfg: takes job, not {options.cfg}")
+    return options, words
+
+
 def _dispatch(arguments: list[str]) -> int:
-    options = {word for word in arguments if word.startswith("-")}
-    words = [word for word in arguments if word not in options]
-    if not arguments or options & {"-h", "--help"}:
-        print(HELP)
-        return 0
-    command = words.pop(0) if words and "=" not in words[0] else "run"
-    if command not in ("run", "fit", "gate", "plan", "report", "replay", "list"):
-        raise InputError(f"{command}: unknown command; for a study write study={command}, or see --help")
-    if command == "gate":
+    if arguments[:1] == ["gate"]:
         from harness.gate.withdraw import withdraw_verdict
 
-        given = {key: value for key, _, value in (word.lstrip("+").partition("=") for word in words)}
-        withdraw_verdict(given.get("study"), given.get("output"))
-    if unknown := options - ({"-m", "--multirun", "--cfg"} if command == "run" else set()):
-        raise InputError(f"{min(unknown)}: unknown option here; see --help")
+        given = {key: value for key, _, value in (word.lstrip("+").partition("=") for word in arguments)}
+        if given.keys().isdisjoint(["-h", "--help", "--cfg"]):
+            withdraw_verdict(given.get("study"), given.get("output") or given.get("hydra.run.dir"))
+    options, words = _read_options(arguments)
+    if not arguments or options.help:
+        print(HELP)
+        return 0
+    if options.version:
+        print(f"sbc-harness {metadata.version('sbc-harness')}, on Hydra {metadata.version('hydra-core')}")
+        return 0
+    for word in words:
+        if word.startswith("-"):
+            raise InputError(f"{word}: unknown option; see --help")
+    command = words.pop(0) if words and "=" not in words[0] and words[0][0] != "~" else "run"
+    if command not in ("run", "fit", "gate", "plan", "report", "replay", "list"):
+        raise InputError(f"{command}: unknown command; for a study write study={command}, or see --help")
+    if (options.multirun and command != "run") or (options.cfg and command not in ("run", "fit")):
+        raise InputError(f"{command}: takes neither -m nor --cfg; see --help")
     if command == "list":
         if words:
             raise InputError(f"{words[0]}: list takes no keys")
@@ -122,9 +158,11 @@ def _dispatch(arguments: list[str]) -> int:
     from harness import api
     from harness.config.overrides import parse
 
-    settings = parse(words, multirun=bool(options & {"-m", "--multirun"}))
+    settings = parse(words, multirun=options.multirun)
+    if options.cfg:
+        return _print_config(settings, options.package)
     if command == "run":
-        return _study(settings, "--cfg" in options)
+        return _study(settings)
     if command == "fit":
         return _show_fit(api.fit(settings))
     if command == "replay":

@@ -77,6 +77,14 @@ def _choose_cell(about: Manifest, wanted: dict[str, Any]) -> int:
     return matches[0]
 
 
+def _as_array(value: Any) -> Any:
+    """A user's data may hold anything, such as lists of unequal lengths."""
+    try:
+        return np.asarray(value)
+    except ValueError:
+        return np.array(value, dtype=object)
+
+
 def replay_replicate(root: Path, settings: dict[str, Any]) -> Fit:
     about, wanted = read_manifest(root), flatten(settings)
     replicate = wanted.pop("replicate", None)
@@ -96,7 +104,7 @@ def replay_replicate(root: Path, settings: dict[str, Any]) -> Fit:
                 dataset, truth, _ = replicator.simulate(int(replicate))
                 for name, arrays in (("data", dataset), ("truth", truth)):
                     with writing(folder / f"{name}.npz") as temporary:
-                        np.savez(temporary, **arrays)
+                        np.savez(temporary, **{key: _as_array(value) for key, value in arrays.items()})
                 single = fit_dataset(replicator, dataset, int(replicate), truth)
         except (KeyboardInterrupt, RunError):
             raise

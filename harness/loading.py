@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from harness.errors import InputError
+from harness.errors import InputError, failure
 
 _PACKAGE = Path(__file__).parent
 _LIBRARY_FOLDERS = (f"{sysconfig.get_path('stdlib')}{os.sep}", f"{_PACKAGE}{os.sep}")
@@ -23,12 +23,18 @@ _entered: list[str] = []
 
 def refer(value: Any, key: str) -> str:
     """A reference that `locate` resolves to an object handed over in a Python call."""
-    _handed[f"<python>:{key}"] = value
-    return f"<python>:{key}"
+    # The values of a sweep have keys that end in their place; they are labelled by their names too.
+    reference = f"<python>:{key}" + (f" {getattr(value, '__name__', '')}" if key[-1].isdigit() else "")
+    _handed[reference] = value
+    return reference
 
 
 def names_file(reference: str) -> bool:
     return reference.rpartition(":")[0].endswith(".py")
+
+
+def names_stan(reference: str | None) -> bool:
+    return reference is not None and reference.endswith(".stan")
 
 
 def folders_of(references: Iterable[str]) -> list[str]:
@@ -47,7 +53,7 @@ def locate(reference: str, key: str) -> Any:
         with script_imports(folders_of([reference])):
             module = _run_file(Path(source).resolve()) if names_file(reference) else importlib.import_module(source)
     except (Exception, SystemExit) as error:
-        raise InputError(f"{key}: cannot load {source}: {type(error).__name__}: {error}") from error
+        raise failure(f"{key}: cannot load {source}:", error) from error
     if not hasattr(module, name):
         raise InputError(f"{key}: {source} has no {name!r}")
     return getattr(module, name)

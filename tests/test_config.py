@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 from conftest import ROOT, replicator, toy
 
 import harness
@@ -21,7 +22,13 @@ def cells(*words):
         ("design.num_pair=3", "design.num_pair: unknown key; did you mean num_pairs"),
         ("+typo=3", "typo: unknown key"),
         ("replicate=3", "did you mean replicates"),
-        ("hydra.run.dir=x", "hydra.run.dir: unknown key"),
+        ("hydra.job.chdir=true", "hydra.job.chdir: is not used"),
+        ("-m hydra/launcher=submitit_slurm", "backend=dask"),
+        ("-m model=glob(nothing*)", "matches nothing"),
+        ("~truth.beta_0", "truth.beta_0: needs a value"),
+        ("~truth.nothing", "is not set"),
+        ("~replicates", "replicates: needs a value"),
+        ("engine=advi engine.chains=3", "engine.chains: unknown key"),
         ("truth.beta_prd=1", "truth.beta_prd"),
         ("truth.sigma_pair=-1", "truth.sigma_pair"),
         ("design.num_pairs=-5", "design.num_pairs"),
@@ -144,3 +151,30 @@ def test_a_dry_run_lists_cells_and_stores_nothing(cli):
     status, output = cli("-m", *toy(), "design.num_pairs=4,8", "dry_run=true")
     assert status == 0 and "to_do" in output and "About" in output
     assert not Path("outputs").exists()
+
+
+def test_hydras_habits(cli):
+    assert "Hydra 1.3" in cli("--version")[1]
+    for words in (
+        ["--cfg", "job", "seed=7"],
+        ["--cfg", "seed=7"],
+        ["seed=7", "--cfg"],
+        ["-c", "job", "--resolve", "seed=7"],
+    ):
+        assert yaml.safe_load(cli(*words)[1])["seed"] == 7
+    assert yaml.safe_load(cli("--cfg", "job", "-p", "priors.beta")[1])["dist"] == "Normal"
+    assert [point.cell.model.scale for point in cells("model=glob(syntopy_*,exclude=*occupancy)")] == [
+        "joint",
+        "route",
+        "stop",
+    ]
+    assert "richness" not in cells("model=occupancy_augmented", "~truth.richness", "truth.omega=0.5")[0].cell.truth
+    assert len(cells("study=syntopy_pairs", "~design.num_pairs")) == 2
+
+
+def test_hydras_folders_and_launcher_end_in_one_summary(cli, no_figures):
+    assert cli(*toy(), "replicates=2", "hydra.run.dir=runs/${now:%Y}-${seed}")[0] == 0
+    assert len(list(Path("runs").glob("2*-0/summary.csv"))) == 1
+    words = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=1", "hydra.sweep.dir=sweep", "hydra.run.dir=unused"]
+    assert cli("-m", *toy(), "replicates=2", "seed=1,2", *words)[0] == 0
+    assert harness.summarise("sweep").cells["seed"].tolist() == [1, 2]

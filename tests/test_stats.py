@@ -129,8 +129,9 @@ def test_the_error_of_the_empirical_se_holds_for_any_errors(errors):
 
 
 def test_intervals_of_repeated_draws_cover_as_they_claim():
-    """Each of 100 independent draws appears four times, so that ignoring the ESS would lose 0.7 points."""
-    ordered = np.repeat(np.sort(np.random.default_rng(0).random((20_000, 100))), 4, axis=1)
-    ends = scores.interval_ends(ordered, 100)
+    """100 resampled from 100 independent draws are worth 50, so that ignoring the ESS would lose 0.9 points."""
+    rng = np.random.default_rng(0)
+    resampled = np.take_along_axis(rng.random((20_000, 100)), rng.integers(100, size=(20_000, 100)), axis=1)
+    ends = scores.interval_ends(np.sort(resampled), 50)
     held = ends[4] - ends[1]
     assert abs(held.mean() - 0.89) < 4 * held.std() / np.sqrt(len(held))

@@ -15,7 +15,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from harness.errors import InputError
-from harness.loading import names_file
+from harness.loading import names_file, names_stan
 
 GROUPS = ("model", "engine", "backend")
 _PACKAGE = Path(__file__).parents[1]
@@ -63,7 +63,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
             return {str(name): anchor(str(name), item) for name, item in value.items()}
         if isinstance(value, list):
             return [anchor(key, item) for item in value]
-        if isinstance(value, str) and (names_file(value) or key.endswith(("path", "visits", "study"))):
+        if isinstance(value, str) and (
+            names_file(value) or names_stan(value) or key.endswith(("path", "visits", "study"))
+        ):
             file = value.rpartition(":")[0] if names_file(value) else value
             if not Path(file).is_absolute() and (path.parent / file).is_file():
                 return os.path.relpath(path.parent / file) + value.removeprefix(file)

@@ -48,6 +48,11 @@ def is_named(name: str, steps: list[Step]) -> bool:
 def override_axes(axes: Axes, overrides: Settings, sweeps: Axes) -> tuple[Axes, Settings]:
     """Pin the axes that are overridden and add the sweeps. Also returns the overrides still to apply."""
     axes, overrides, sweeps = dict(axes), dict(overrides), dict(sweeps)
+    for name in list(axes):
+        if {f"~{name}", f"~grid.{name}", "~grid"} & overrides.keys():
+            del axes[name]
+            overrides = {key: value for key, value in overrides.items() if key not in (f"~{name}", f"~grid.{name}")}
+    overrides.pop("~grid", None)
     for name, steps in list(axes.items()):
         if not is_named(name, steps):
             if name in overrides:

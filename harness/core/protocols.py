@@ -42,6 +42,8 @@ class Fitter:
     """The joint log-likelihood of each draw, up to a constant."""
     needs: frozenset[str] = frozenset()
     """The draws that the last three read. They serve any other fitter that gives these."""
+    takes: Callable[[Arrays], Arrays] = lambda dataset: dataset
+    """Another model's dataset, as this one's."""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,15 @@ class Quantity:
     discrete: bool = False
 
 
+class Estimate(NamedTuple):
+    """A classical estimate. What the method does not give is NaN."""
+
+    value: np.ndarray
+    se: np.ndarray
+    ends: np.ndarray
+    """The lower ends of the 50%, 89% and 95% intervals, then the upper ones."""
+
+
 @dataclass(frozen=True)
 class Posterior:
     """Equally weighted draws, chain after chain, so ordered that evenly spaced ones are independent."""
@@ -50,6 +59,8 @@ class Posterior:
     attempts: int = 1
     flags: tuple[str, ...] = ()
     diagnostics: dict[str, float] = field(default_factory=dict)
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """Of quantities that have no draws."""
 
 
 class Advice(NamedTuple):
@@ -88,6 +99,8 @@ class Inputs:
     pilot: Arrays | None = None
     """Posterior draws given the real data, for truths."""
     misfits: tuple[Misfit, ...] = ()
+    libraries: tuple[str, ...] = ("pymc", "pytensor", "nutpie", "numba", "numpy")
+    """Those whose upgrade can change a replicate."""
 
     @property
     def summary(self) -> str:

@@ -48,6 +48,12 @@ class ModelSettings(Section):
     keep: str | None = None
     fitter: str | None = None
     quantities: str | None = None
+    observed: list[str] | None = None
+    """Which of a Stan simulator's generated quantities are the data."""
+
+    def arguments(self) -> dict[str, Any]:
+        """Keyword arguments for the user's model and fitter."""
+        return {}
 
     def references(self) -> dict[str, str]:
         """Where the code of each part is."""
@@ -64,6 +70,9 @@ class EngineSettings(Section):
     target_ess: Annotated[Count, Field(ge=100, le=1_000_000)]
     pilot_ess: Annotated[Count, Field(ge=100, le=1_000_000)]
     timeout: Annotated[Positive, Field(le=1e6)]
+
+    extras: ClassVar[tuple[str, ...]] = ()
+    """The optional libraries that it needs."""
 
     def for_pilot(self) -> Self:
         return self.model_copy(update={"target_ess": self.pilot_ess})
@@ -88,8 +97,6 @@ class Cell(Section):
 
     sizes: ClassVar[tuple[str, ...]] = ()
     """Keys of `design` that a pilot dataset supplies unless they are set."""
-    libraries: ClassVar[tuple[str, ...]] = ("pymc", "pytensor", "nutpie", "numba", "numpy")
-    """Those whose upgrade can change a replicate."""
     notes: ClassVar[dict[str, str]] = {}
     """Sentences for the report, about those facts of the datasets that are shares; `{}` stands for the share."""
 
@@ -114,7 +121,16 @@ class Cell(Section):
 
     def dataset_keys(self) -> tuple[str, ...]:
         """The keys, or prefixes of keys, that the datasets depend on without a pilot. `model` is its name alone."""
-        return ("mode", "seed", "design", "truth", "data", "model.family", *(f"model.{role}" for role in SIMULATING))
+        return (
+            "mode",
+            "seed",
+            "design",
+            "truth",
+            "data",
+            "model.family",
+            "model.observed",
+            *(f"model.{role}" for role in SIMULATING),
+        )
 
     def idle_keys(self) -> dict[str, str]:
         """Keys, or prefixes of keys, that do nothing in this cell, each with the reason."""
@@ -125,8 +141,17 @@ class Cell(Section):
             idle["engine.pilot_ess"] = "no truth is drawn from a pilot's posterior"
         return idle
 
+    def can_fit(self, source: "Cell") -> bool:
+        """Whether this model can take the datasets that the other's simulator makes."""
+        return type(self) is type(source)
+
     def check_priors(self, defaults: dict[str, Any]) -> None:
         """Refuse impossible priors. That is slow, so those equal to the defaults are spared."""
+
+    @property
+    def has_own_data(self) -> bool:
+        """Whether the real data comes with the model, and not from `data.path`."""
+        return False
 
     def input_keys(self) -> set[str]:
         """The sections that `load_inputs` reads."""

@@ -28,6 +28,15 @@ class ShippedCell(Cell):
     def fitted_priors(self) -> dict[str, Prior]:
         return {name: self.priors[self.prior_key(name)] for name in self.domains()}
 
+    def require_truths(self, names: list[str]) -> None:
+        """With their priors, since `~key` may have deleted either."""
+        for name in self.domains():
+            if self.prior_key(name) not in self.priors:
+                raise ValueError(f"priors.{name}: needs a value")
+        for name in names if self.mode == "recovery" and not (self.uses_pilot or self.model.prior) else ():
+            if name not in self.truth:
+                raise ValueError(f"truth.{name}: needs a value")
+
     def dataset_keys(self) -> tuple[str, ...]:
         shaping = set(type(self.model).model_fields) - {"latent", "fitter", "quantities"}
         drawn = ("model", "priors", *(f"model.{key}" for key in sorted(shaping))) if self.calibrates else ()

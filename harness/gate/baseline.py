@@ -29,7 +29,13 @@ class _Baseline(Stored):
 
 def _compared(design: dict[str, Any]) -> dict[str, Any]:
     """Code and engine are left out: a change in them is what the gate tests."""
-    kept = [key for key in design if not (key.startswith(_UNDER_TEST) or key.endswith(" code") or key == "model.prior")]
+    kept = [
+        key
+        for key in design
+        if not (
+            key.removeprefix("simulate_with.").startswith(_UNDER_TEST) or key.endswith(" code") or key == "model.prior"
+        )
+    ]
     return {key: design[key] for key in kept if design[key] is not None}
 
 

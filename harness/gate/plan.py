@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from harness.config.files import find_study, read_yaml, suggest
+from harness.config.hydra_keys import without_hydra_keys
 from harness.config.overrides import within
-from harness.config.study import Point, Study, command_line, compose_study, validate
+from harness.config.study import Study, command_line, compose_study, validate
 from harness.core.schema import Count, Level, Section, Text
 from harness.errors import InputError
 from harness.gate.withdraw import note_folder, withdraw_verdict
@@ -42,7 +43,7 @@ class GatePlan:
 
 def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
     """A file with `checks` is a gate; any other study is gated as it stands."""
-    overrides = dict(settings)
+    overrides = without_hydra_keys(dict(settings), "grid" in settings)
     name = str(overrides.pop("study", None) or "gate")
     withdraw_verdict(name, overrides.get("output"))
     path = find_study(name)
@@ -79,7 +80,7 @@ def plan_gate(settings: Mapping[str, Any]) -> GatePlan:
             if point.cell.replicates < MIN_REPLICATES:
                 raise InputError(f"replicates: a gate needs at least {MIN_REPLICATES}, and {check} has fewer")
             label = " ".join([check, *(f"{axis}={point.labels[axis]}" for axis in varying)])
-            points.append(Point({"check": label}, point.cell))
+            points.append(replace(point, labels={"check": label}))
 
     run = run.model_copy(update=running | {"description": gate.description, "level": gate.false_alarm_rate})
     if run.output and "output" not in overrides:

@@ -42,7 +42,8 @@ def _run_stage(
 ) -> Iterator[tuple[Job, pd.DataFrame]]:
     def staged(point: Point) -> Point:
         changes = {"seed": point.cell.seed + _STAGES[stage], "replicates": point.cell.replicates * factor}
-        return replace(point, cell=point.cell.model_copy(update=changes))
+        source = point.source and point.source.model_copy(update=changes)
+        return replace(point, cell=point.cell.model_copy(update=changes), source=source)
 
     jobs = make_jobs(list(map(staged, points)))
     run_study(plan.study, jobs, runs / stage)

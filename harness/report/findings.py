@@ -121,7 +121,8 @@ def _recovery(results: Results) -> list[Finding]:
             0, Finding("good", f"No 89% interval clearly misses the truth too often: they held it {span} of the time.")
         )
 
-    inside = covered.assign(size=covered["bias"].abs() / covered["empirical_se"])
+    inside = rows[rows["coverage_89"].notna() | rows["upper_89"].isna()]
+    inside = inside.assign(size=inside["bias"].abs() / inside["empirical_se"])
     biased = inside[(inside["bias"].abs() > bar * inside["bias_mcse"]) & (inside["size"] > 0.2)]
     if len(biased):
         biased = biased.sort_values("size", ascending=False)
@@ -131,7 +132,7 @@ def _recovery(results: Results) -> list[Finding]:
         pooled = ", taking a vector's elements on average" if (inside["elements"] > 1).any() else ""
         found.append(Finding("good", f"No estimate is clearly biased by more than a fifth of its own scatter{pooled}."))
 
-    edge = rows[rows["coverage_89"].isna() & rows["bias"].notna()]
+    edge = rows[rows["coverage_89"].isna() & rows["upper_89"].notna()]
     if len(edge):
         details = [f"has a mean upper 89% limit of {limit:.2g}" for limit in edge["upper_89"]]
         text = "Where the truth is on a boundary no interval can cover it, so coverage does not apply: "

@@ -59,6 +59,8 @@ def _named_dims(single: SingleFit) -> tuple[dict[str, tuple[str, ...]], dict[str
 def to_tree(single: SingleFit) -> xr.DataTree:
     (dims, coords), chains = _named_dims(single), single.posterior.chains
     shaped = {_safe(name): v.reshape(chains, len(v) // chains, *v.shape[1:]) for name, v in single.draws.items()}
+    if not shaped:
+        return xr.DataTree.from_dict({"posterior": xr.Dataset()})
     return az.from_dict(
         {"posterior": shaped}, coords=coords, dims={_safe(name): list(own) for name, own in dims.items()}
     )
@@ -83,6 +85,11 @@ def posterior_table(single: SingleFit) -> pd.DataFrame:
             known = np.ravel(truth.get(name, [])).astype(float)
             frame["truth"] = np.pad(known, (0, flat.shape[1] - len(known)), constant_values=np.nan)
         frames.append(pd.DataFrame(frame))
+    for name, (value, se, ends) in posterior.estimates.items():
+        names = [f"{name}[{','.join(map(str, place))}]" if place else name for place in np.ndindex(value.shape)]
+        _, low, _, _, high, _ = ends.reshape(len(ends), -1)
+        frame = {"quantity": names, "mean": value.ravel(), "sd": se.ravel(), "q5.5": low, "q94.5": high, "ess": np.nan}
+        frames.append(pd.DataFrame(frame | ({"truth": np.ravel(truth[name])} if name in truth else {})))
     return pd.concat(frames, ignore_index=True)
 
 
@@ -92,14 +99,17 @@ def fit_findings(single: SingleFit, check: pd.DataFrame, read: str) -> list[Find
     diagnostics = ", ".join(
         f"{name} {number(value)}" for name, value in posterior.diagnostics.items() if not np.isnan(value)
     )
-    how = f"engine {posterior.engine}, at least {min(posterior.ess.values()):,.0f} effective draws, {diagnostics}"
+    ess = f"at least {min(posterior.ess.values()):,.0f} effective draws" if posterior.ess else ""
+    how = ", ".join(filter(None, (f"engine {posterior.engine}", ess, diagnostics)))
     if posterior.flags:
         found.append(Finding("bad", f"Do not trust this fit: it is flagged for {', '.join(posterior.flags)} ({how})."))
+    elif not posterior.ess:
+        found.append(Finding("note", f"This fitter has no checks of its accuracy ({how}); a study can judge it."))
     else:
         found.append(Finding("good", f"The fit passed its computational checks ({how})."))
     found += [Finding("bad", f"{line[0].upper()}{line[1:]}.") for line in map(str, single.advice)]
     found += [misfit(one, "the data") for one in misfits_of(check)]
-    if read and check.empty:
+    if read and check.empty and single.draws:
         found.append(Finding("note", "The model cannot simulate data of this shape, so there is no predictive check."))
     if len(check) and not check["misfit"].any():
         found.append(
@@ -112,7 +122,7 @@ def _figures(fit: Fit) -> Figures:
     """Of the scalars, then of the elements of short vectors."""
     draws = [v.to_numpy().reshape(*v.shape[:2], v[0, 0].size) for v in fit.draws["posterior"].data_vars.values()]
     columns = [(value.shape[2], value[:, :, place]) for value in draws for place in range(value.shape[2])]
-    rows = fit.table.assign(size=[size for size, _ in columns]).query(f"size <= {_MOST_PLOTTED}")
+    rows = fit.table.head(len(columns)).assign(size=[size for size, _ in columns]).query(f"size <= {_MOST_PLOTTED}")
     rows = rows.sort_values("size", kind="stable").head(_MOST_PLOTTED)
     if rows.empty:
         return {}

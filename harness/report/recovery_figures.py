@@ -117,6 +117,9 @@ def _estimates(axes: Any, scores: pd.DataFrame) -> None:
 
 
 def _zip(axes: Any, scores: pd.DataFrame) -> None:
+    if scores["lower_89"].isna().all():
+        axes.set_axis_off()
+        return
     ordered = scores.iloc[np.argsort(scores["z_score"].abs().to_numpy())]
     low, high = ordered["lower_89"] - ordered["truth"], ordered["upper_89"] - ordered["truth"]
     colours = np.where((low <= 0) & (high >= 0), BLUE, RED)

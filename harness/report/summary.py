@@ -29,6 +29,11 @@ def by_quantity(rows: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {str(name): rows[(names == name).to_numpy()] for name in names.unique() if name}
 
 
+def _calibrates(cells: pd.DataFrame) -> pd.Series:
+    """An estimator has no ranks, so is judged on recovery wherever its truths come from."""
+    return (cells["mode"] != "recovery") & ~cells["engines"].str.startswith("estimator")
+
+
 @dataclass
 class Results:
     """A study's results. `summary`, `cells`, `problems` and `paired` are also written as CSV."""
@@ -65,8 +70,8 @@ class Results:
         return bool(((cells["n"] + cells["n_failed"] == cells["replicates"]) & (cells["n"] > 0)).all())
 
     def recovers(self, rows: pd.DataFrame) -> pd.Series:
-        """Which rows of a table belong to cells in `recovery` mode."""
-        return rows["cell"].isin(self.cells["cell"][self.cells["mode"] == "recovery"])
+        """Which rows of a table belong to cells that do not test calibration."""
+        return rows["cell"].isin(self.cells["cell"][~_calibrates(self.cells)])
 
     def name_of(self, cell: int) -> str:
         labels = self.about.cells[cell].labels
@@ -201,14 +206,14 @@ def read_results(folder: Path, everything: bool = False) -> Results:
     measured = list(all_measures(CellStore(folder, "").read(0)))
     table = pd.DataFrame(summary, columns=[*keys, *counted, *measured, "elements", "rank_p", "kindest_p", "reading"])
     table["rank_p_adjusted"] = holm(table["rank_p"].to_numpy(dtype=float))
-    readings = table.pop("reading").fillna("")
+    readings = table.pop("reading").astype("str").fillna("")
     table["reading"] = [
         reading(ranks[row.cell, row.quantity]) if row.rank_p_adjusted <= about.level else text
         for row, text in zip(table[["cell", "quantity", "rank_p_adjusted"]].itertuples(), readings, strict=True)
     ]
     tests = table.assign(kindest_p=holm(table.pop("kindest_p").to_numpy(dtype=float))).dropna(subset="rank_p")
     counted_cells = pd.DataFrame(cells)
-    calibrating = counted_cells[counted_cells["mode"] != "recovery"]
+    calibrating = counted_cells[_calibrates(counted_cells)]
     calibration = judge(calibrating, tests, about.level) if len(calibrating) else None
     return Results(
         folder, about, table, counted_cells, pd.DataFrame(problems), pd.DataFrame(paired), calibration, ranks, samples

@@ -51,7 +51,7 @@ def findings_text(findings: list[Finding]) -> str:
 
 def study_text(results: Results) -> str:
     """A table per cell."""
-    calibrating = (results.cells["mode"] != "recovery").all()
+    calibrating = not results.recovers(results.cells).any()
     table = measures_table(results, ("bias", "coverage_89", "contraction") if calibrating else BRIEF)
     table, blocks = table.drop(columns=[*results.varying, "n"]), []
     shown = results.recovers(results.summary) | results.summary["rank_p"].notna()  # constants are not ranked

@@ -60,6 +60,6 @@ def with_code(inputs: Inputs, package: bytes) -> Inputs:
     """This runs the stored code."""
     packed, sources = pickle.loads(package)
     model, functions = _Code(io.BytesIO(packed)).load()
-    prepared = locate("harness.families.own.prepare:Prepared", "model")(model, inputs.dataset, sources)
+    prepared = locate("harness.families.own.pymc.prepare:Prepared", "model")(model, inputs.dataset, sources)
     code = {role: ship(function, role) for role, function in functions.items() if function}
     return replace(inputs, code=code | {"function": ship(prepared, "function", [model])})

@@ -52,6 +52,8 @@ def fit_dataset(replicator: Replicator, dataset: Arrays, replicate: int, truth: 
     rng = stream(replicator.cell.seed, replicate, DERIVE)
     posterior = replicator.fit(replicate, dataset)
     quantities = fitter.derive(posterior.draws, dataset, rng)
+    if not posterior.draws:
+        return SingleFit(model, dataset, posterior, {}, [], truth)
     first = take(posterior.draws, slice(2))
     rows = sum(value[0].size for value in fitter.effects(first, dataset, rng, None).values())
     count = max(_MOST_EFFECTS // max(rows, 1), 400) // posterior.chains * posterior.chains
@@ -83,7 +85,7 @@ def fit_pilot(job: Job) -> Inputs:
 def predictive_check(job: Job, draws: Arrays) -> pd.DataFrame:
     """The data's statistics against those of datasets simulated from the posterior, at the same design."""
     model, rng = assemble(job.cell.as_observed(), job.inputs), stream(job.cell.seed, 0, CHECK)
-    if not model.check or not model.real:
+    if not draws or not model.check or not model.real:
         return pd.DataFrame()
     observed, replicated = [], []
     for index in np.arange(size_of(draws))[thinned(size_of(draws), _CHECK_DRAWS)]:

@@ -48,9 +48,9 @@ def write_text(path: Path, text: str) -> None:
 
 
 @cache
-def versions() -> dict[str, str]:
+def versions(*further: str) -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for name in _LIBRARIES:
+    for name in (*_LIBRARIES, *further):
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found

@@ -19,9 +19,10 @@ from harness.errors import InputError
 from harness.runs import format_1
 from harness.runs.jobs import Job
 from harness.runs.manifest import CellEntry, CellFile, Damaged, read_json, write_json
-from harness.runs.store import versions, write_text, writing
+from harness.runs.store import write_text, writing
 from harness.runs.user_cache import recall, remember
 
+SOURCE = "simulate_with"
 _OURS = re.compile(r"harness\.families\.\w+\.(schema:\w+Cell|family:assemble)|harness\.fitters\.settings:\w+Settings")
 
 
@@ -35,7 +36,7 @@ def entry_of(job: Job) -> CellEntry:
         replicates=cell.replicates,
         datasets=short_hash(job.identity.datasets),
         data=job.inputs.description if cell.uses_pilot or cell.data.path else "",
-        pilot_misfits=job.inputs.misfits,
+        pilot_misfits=job.simulating.inputs.misfits,
         notes=cell.notes,
     )
 
@@ -53,6 +54,8 @@ def _code_key(references: list[str], package: bytes) -> bytes:
 
 def write_job(folder: Path, job: Job) -> None:
     config, inputs = to_config(job.cell), job.inputs
+    if job.source:
+        write_job(folder / SOURCE, job.source)
     write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
     parts = {"data": inputs.dataset or {}, "pilot": inputs.pilot or {}}
     if arrays := {f"{part}:{name}": value for part, own in parts.items() for name, value in own.items()}:
@@ -64,7 +67,7 @@ def write_job(folder: Path, job: Job) -> None:
             temporary.write_bytes(package)
     if package or not all(map(_OURS.fullmatch, _references(config))):
         remember(_code_key(_references(config), package), "stored here")
-    described = CellFile(**dict(entry_of(job)), identity=job.identity.whole, versions=versions())
+    described = CellFile(**dict(entry_of(job)), identity=job.identity.whole, versions=job.versions)
     write_json(folder / "cell.json", described)
 
 
@@ -106,4 +109,5 @@ def read_job(folder: Path, trust: bool) -> Job:
             inputs = format_1.with_code(inputs, package) if is_old else replace(inputs, code=pickle.loads(package))
         except (pickle.UnpicklingError, EOFError) as error:
             raise Damaged(f"the code in {folder} is damaged; run the study again") from error
-    return Job(described.labels, from_config(config), inputs, Identity({}, described.identity))
+    source = read_job(folder / SOURCE, trust) if (folder / SOURCE).is_dir() else None
+    return Job(described.labels, from_config(config), inputs, Identity({}, described.identity), source)

@@ -17,8 +17,8 @@ from harness.runs.manifest import MANIFEST, Manifest, write_json
 from harness.runs.records import TRANSIENT, Record
 from harness.runs.runner import FIRST_FITS, Work, run_replicates
 from harness.runs.single import fit_pilot
-from harness.runs.store import CellStore, versions
-from harness.runs.stored_jobs import entry_of, read_arrays, write_job
+from harness.runs.store import CellStore
+from harness.runs.stored_jobs import SOURCE, entry_of, read_arrays, write_job
 
 log = logging.getLogger("harness")
 
@@ -28,26 +28,29 @@ def with_pilots(jobs: list[Job]) -> list[Job]:
     fitted: dict[str, Inputs] = {}
     ready = []
     for job in jobs:
-        if job.cell.uses_pilot and job.inputs.pilot is None:
+        source = job.simulating
+        if source.cell.uses_pilot and source.inputs.pilot is None:
             key = short_hash(
                 {k: v for k, v in job.identity.datasets.items() if not k.startswith(("design.", "truth."))}
             )
             if key not in fitted:
-                log.info("Fitting the real data: %s", job.inputs.description)
-                fitted[key] = fit_pilot(job)
+                log.info("Fitting the real data: %s", source.inputs.description)
+                fitted[key] = fit_pilot(source)
             job = _with_pilot_of(job, fitted[key])
         ready.append(job)
     return ready
 
 
 def _with_pilot_of(job: Job, inputs: Inputs) -> Job:
+    if job.source:
+        return replace(job, source=_with_pilot_of(job.source, inputs))
     return replace(job, inputs=replace(job.inputs, pilot=inputs.pilot, misfits=inputs.misfits))
 
 
 def _stored_pilot(store: CellStore, job: Job) -> Job:
     """Replicates added later must draw their truths from the same posterior draws."""
     try:
-        return _with_pilot_of(job, read_arrays(store.folder))
+        return _with_pilot_of(job, read_arrays(store.folder / SOURCE if job.source else store.folder))
     except InputError:
         return job
 
@@ -69,20 +72,22 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     start_workers(study.run, missing)
     cells = f"{len(jobs)} cell{'s' * (len(jobs) != 1)}"
     log.info("%s: %s, %d of %d fits to do, in %s", study.name, cells, missing, total, folder)
-    ready = with_pilots([_stored_pilot(stores[w.job.id], w.job) if w.job.cell.uses_pilot else w.job for w in works])
+    ready = with_pilots(
+        [_stored_pilot(stores[w.job.id], w.job) if w.job.simulating.cell.uses_pilot else w.job for w in works]
+    )
     for work, job in zip(works, ready, strict=True):
         work.job = job
         write_job(stores[job.id].folder, job)
-    inputs = {job.id: job.inputs for job in ready}
+    by_id = {job.id: job for job in ready}
     manifest = Manifest(
         name=study.name,
         description=study.run.description,
         command=study.command,
-        versions=versions(),
+        versions={name: version for job in ready for name, version in job.versions.items()},
         level=study.run.level,
         axes=study.axes,
         pinned=study.pinned,
-        cells=[entry_of(replace(job, inputs=inputs[job.id])) for job in jobs],
+        cells=[entry_of(replace(by_id[job.id], labels=job.labels, cell=job.cell)) for job in jobs],
     )
     write_json(folder / MANIFEST, manifest)
     run_replicates(works, study.run, lambda job, records: stores[job.id].append(records))

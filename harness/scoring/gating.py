@@ -66,8 +66,8 @@ def _wild_fits(cell: str, quantity: str, scores: pd.DataFrame, mean_squared_erro
     By Markov's inequality, errors of any distribution exceed `_WILD` times their RMSE at a rate of at most
     1 / `_WILD`². A fit whose own posterior is wide enough is spared, in case the baseline missed a long tail.
     """
-    usual = np.maximum(scores["variance"].to_numpy(), mean_squared_error)
-    count = int(((scores["squared_error"] > _WILD**2 * usual) & (scores["variance"] > 0)).sum())
+    usual = np.fmax(scores["variance"].to_numpy(), mean_squared_error)
+    count = int(((scores["squared_error"] > _WILD**2 * usual) & (scores["variance"] != 0)).sum())
     detail = f"{count} of {len(scores)} missed by over {_WILD} times the baseline's RMSE and their own sd"
     return Check(cell, quantity, "wild fits", float(bdtrc(count - 1, len(scores), _WILD**-2)), detail, True)
 

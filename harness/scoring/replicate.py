@@ -1,11 +1,11 @@
 """Score one replicate. Nothing here depends on how it was simulated, fitted or stored."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from harness.core.records import Arrays, Posterior, Quantity, Values, size_of
+from harness.core.records import Arrays, Estimate, Posterior, Quantity, Values, size_of
 from harness.scoring import scores
 
 
@@ -73,6 +73,10 @@ def score_draws(
     known = {name: value for name, value in draws.items() if name in truth and value.size}
     if not known:
         return {}
+    for name, value in known.items():
+        true_shape = np.shape(truth[name])
+        if value.ndim != len(true_shape) + 1 or value.shape[2:] != true_shape[1:] or value.shape[1:2] < true_shape[:1]:
+            raise ValueError(f"the draws of {name} have shape {value.shape}, but should have (draws, *{true_shape})")
     truths = [np.ravel(truth[name])[: rubric.limit].astype(float) for name in known]
     # In posterior_sbc, a vector goes on past the simulated rows to the real ones.
     blocks = [value.reshape(len(value), -1).T[: len(true)] for value, true in zip(known.values(), truths, strict=True)]
@@ -90,4 +94,18 @@ def score_draws(
             if not _is_scorable(name, block[element], true[element], rubric):
                 own[element] = np.nan
         rows.update(_rows(name, value.shape[1:], own, rubric))
+    return rows
+
+
+def score_estimates(estimates: Mapping[str, Estimate], truth: Values, rubric: Rubric) -> dict[str, np.ndarray]:
+    """As `score_draws`, without ranks. A standard error says nothing of a prior, so there is no contraction."""
+    rows, rubric = dict[str, np.ndarray](), replace(rubric, calibrates=False, prior_variances={})
+    for name in [name for name in estimates if name in truth]:
+        (value, se, ends), true = estimates[name], np.asarray(truth[name], dtype=float)
+        if value.shape != true.shape:
+            raise ValueError(f"the estimate of {name} has shape {value.shape}, but its truth has {true.shape}")
+        table = scores.score_summaries(value.ravel(), se.ravel() ** 2, ends.reshape(len(ends), -1), true.ravel())
+        if not _is_scorable(name, value, true, rubric):
+            table[:] = np.nan
+        rows.update(_rows(name, value.shape, table, rubric))
     return rows

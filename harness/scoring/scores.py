@@ -30,7 +30,9 @@ def ranks(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.
     """Per row of draws, the truth's rank, with ties broken at random."""
     kept, truth = draws[:, thinned(draws.shape[1], RANK_DRAWS)], truth[:, None]
     ties = (kept == truth).sum(axis=1)
-    return (kept < truth).sum(axis=1) + np.floor(rng.random(len(kept)) * (ties + 1))
+    place = (kept < truth).sum(axis=1) + rng.random(len(kept)) * (ties + 1)
+    # Among fewer draws there are fewer ranks, and each is spread evenly over its share of the usual ones.
+    return np.floor(place * ((RANK_DRAWS + 1) / (kept.shape[1] + 1)))
 
 
 def score_summaries(mean: np.ndarray, variance: np.ndarray, ends: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -6,11 +6,17 @@ from copy import deepcopy
 from functools import partial
 from typing import Any
 
+from harness.errors import InputError
+
 
 def accepted(function: Any, arguments: Mapping[str, Any], by_name_only: bool = False) -> dict[str, Any]:
     parameters = inspect.signature(function).parameters if callable(function) else {}
     takes_any = not by_name_only and any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return {name: value for name, value in arguments.items() if takes_any or name in parameters}
+
+
+def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
 
 
 def with_arguments(function: Callable[..., Any], arguments: Mapping[str, Any], **if_named: Any) -> Callable[..., Any]:
@@ -23,6 +29,8 @@ def simulating(function: Callable[..., Any]) -> Callable[..., Any]:
     def simulate(parameters: dict[str, Any], rng: Any) -> tuple[Any, dict[str, Any]]:
         made = function(deepcopy(parameters), rng)
         dataset, truth = made if isinstance(made, tuple) else (made, {})
+        if not isinstance(dataset, dict):
+            raise InputError(f"model.simulator should return a dict of data, not {dataset!r:.40}")
         return dataset, parameters | truth
 
     return simulate

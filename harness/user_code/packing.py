@@ -69,7 +69,11 @@ def ship(value: Any, reference: str, code: list[Any] | None = None) -> Shipment:
     # Workers run files as they are now, whatever this process holds. Any neighbour of one may be imported by it.
     places = [place for name in sorted(from_disk) for place in places_of(name)]
     files = [file for place in places for file in place.parent.glob("*.py")]
-    named = places_of(reference.rpartition(":")[0]) if ".py:" not in reference else []
+    named = (
+        places_of(reference.rpartition(":")[0])
+        if ".py:" not in reference and not reference.startswith("harness.")
+        else []
+    )
     installed = [place for place in named if not is_users_file(str(place))]
     files += [file for place in places + installed for file in [place, *place.rglob("*.py")] if Path.is_file(file)]
     return Shipment(package, digest + files_digest(files), tuple(str(place.parent) for place in places))

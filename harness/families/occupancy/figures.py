@@ -48,8 +48,8 @@ def _richness(richness: np.ndarray, truth: Values, slots: int) -> tuple[str, Any
 
 
 def draw_figures(dataset: Arrays, draws: Arrays, truth: Values, slots: int | None) -> dict[str, tuple[str, Any]]:
-    figures = {"richness": _richness(draws["richness"], truth, slots)} if slots else {}
-    if draws["psi"].size:
+    figures = {"richness": _richness(draws["richness"], truth, slots)} if slots and "richness" in draws else {}
+    if np.size(draws.get("psi", [])):
         effect = logit(draws["psi"][:, 0]) - draws["mu_occurrence"]
         figures |= {"detections": _detections(dataset), "species": _species(draws, truth)}
         figures |= funnel_figure("sd_occurrence", draws["sd_occurrence"], effect)

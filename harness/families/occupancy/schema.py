@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, UNIT, Domain
-from harness.core.schema import Count, ModelSettings, Number, Section, Whole
+from harness.core.schema import Cell, Count, ModelSettings, Number, Section, Whole
 from harness.families.schema import ShippedCell, check_truth
 from harness.families.surveys.settings import MAX_CELLS, SurveyData, Visits
 
@@ -52,6 +52,13 @@ class OccupancyCell(ShippedCell):
     def dataset_keys(self) -> tuple[str, ...]:
         return *super().dataset_keys(), *(("model.M",) if "omega" in self.truth else ())
 
+    @property
+    def lists_undetected(self) -> bool:
+        return not self.model.M and not self.model.detected_only
+
+    def can_fit(self, source: Cell) -> bool:
+        return isinstance(source, OccupancyCell) and source.lists_undetected == self.lists_undetected
+
     def idle_keys(self) -> dict[str, str]:
         idle = super().idle_keys()
         if self.mode == "sbc" and not self.model.M:
@@ -77,6 +84,7 @@ class OccupancyCell(ShippedCell):
             raise ValueError(f"truth.richness: expected a whole number, got {richness}")
         if max(richness, self.model.M or 0) * (design.sites or 0) > MAX_CELLS:
             raise ValueError(f"design.sites: species × sites is over the limit of {MAX_CELLS:,}")
+        self.require_truths([*COMMUNITY, *([] if "omega" in self.truth else ["richness"])])
         for key in self.priors:
             if key not in (*COMMUNITY, "omega"):
                 raise ValueError(f"priors.{key}: unknown key; choose from {', '.join(COMMUNITY)}, omega")

@@ -63,7 +63,7 @@ def derived(values: dict[str, Any], detected: int, richness: Any) -> dict[str, A
 
 def as_seen(cell: OccupancyCell, dataset: Arrays) -> tuple[Arrays, np.ndarray]:
     """The dataset with only the species that the model is shown, and which those are."""
-    shown = dataset["counts"].any(axis=1) | (not cell.model.M and not cell.model.detected_only)
+    shown = dataset["counts"].any(axis=1) | cell.lists_undetected
     return {name: value if name == "effort" else value[shown] for name, value in dataset.items()}, shown
 
 

@@ -1,1 +1,1 @@
-"""A family made from any PyMC model."""
+"""A user's own model: in PyMC, Bambi or NumPyro, or as plain functions."""

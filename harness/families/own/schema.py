@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from harness.core.schema import Cell
 from harness.families.own.settings import OwnModel
+from harness.loading import names_stan
 
 if TYPE_CHECKING:
     from harness.core.records import Inputs
@@ -23,11 +24,18 @@ class OwnCell(Cell):
     def ranked_elements(self) -> int:
         return self.model.ranked_elements
 
+    @property
+    def has_own_data(self) -> bool:
+        return True
+
     def input_keys(self) -> set[str]:
-        return {"model", "mode", "design", "truth"}
+        return {"model", "mode", "design", "truth", "engine"}
 
     def idle_keys(self) -> dict[str, str]:
         idle = super().idle_keys()
+        if self.model.function is None and not names_stan(self.model.fitter):
+            unused = set(type(self.engine).model_fields) - {"name", "timeout", "target_ess"}
+            idle |= {f"engine.{key}": "model.fitter does the fitting" for key in unused}
         if self.calibrates:
             return idle | {"model.pilot": f"mode={self.mode} says where truths come from"}
         return idle if self.truth else idle | {"model.ranked_elements": "no vector is ranked or has a fixed truth"}
@@ -40,6 +48,20 @@ class OwnCell(Cell):
             )
         if self.data.path:
             raise ValueError("data.path: your function reads its own data; pass it a path by model.args")
+        model = self.model
+        if model.function is None:
+            if not (model.simulator and model.fitter):
+                raise ValueError(
+                    "model.function: needs a value, unless model.simulator and model.fitter are both given"
+                )
+            if self.uses_pilot:
+                raise ValueError("model.function: posterior_sbc and model.pilot need a model that holds real data")
+            if not (model.prior or names_stan(model.simulator) or (self.truth and not self.calibrates)):
+                raise ValueError(
+                    "model.prior: needs a function f(rng) -> dict, or in mode=recovery a truth.* for each parameter"
+                )
+            if self.engine.name not in ("auto", "nuts"):
+                raise ValueError(f"engine: {self.engine.name} needs a PyMC model, in model.function")
         return self
 
     def load_inputs(self) -> "Inputs":

@@ -100,6 +100,8 @@ class Tables:
     def figures(self, dataset: Arrays, draws: Arrays, truth: Values) -> Figures:
         from harness.families.syntopy.figures import draw_figures  # workers never need Matplotlib
 
+        if "log_odds" not in draws:  # another fitter's
+            return {}
         sd, funnel = self.cell.effect_sd, None
         if sd and len(self._parts(dataset)["effect"][0]):
             first = self.effects(draws, dataset, np.random.default_rng(0), limit=1)

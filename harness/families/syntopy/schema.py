@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, Domain
-from harness.core.schema import Count, ModelSettings, Positive, Probability, Section
+from harness.core.schema import Cell, Count, ModelSettings, Positive, Probability, Section
 from harness.families.schema import ShippedCell, check_truth
 from harness.families.syntopy.settings import PREDICTORS, SyntopyData
 
@@ -67,6 +67,14 @@ class SyntopyCell(ShippedCell):
     def prior_key(self, parameter: str) -> str:
         return parameter if parameter in self.priors else "beta"
 
+    def can_fit(self, source: Cell) -> bool:
+        if not isinstance(source, SyntopyCell) or source.betas != self.betas:
+            return False
+        has_routes = source.model.scale != "stop" or source.data.path is None
+        return (has_routes or self.model.scale == "stop") and (
+            source.model.scale != "route" or self.model.scale == "route"
+        )
+
     def idle_keys(self) -> dict[str, str]:
         idle = super().idle_keys()
         if self.effect_sd is None:
@@ -109,6 +117,7 @@ class SyntopyCell(ShippedCell):
             data.check()
         sds = dict.fromkeys(("sigma_route", "sigma_pair"), NON_NEGATIVE)
         check_truth(self.truth, dict.fromkeys(self.betas, REAL) | sds)
+        self.require_truths(self.betas)
         for key in self.priors:
             if key not in ("beta", *self.betas, *sds):
                 raise ValueError(f"priors.{key}: unknown key; choose from beta, {', '.join([*self.betas, *sds])}")

@@ -19,6 +19,7 @@ from harness.fitters.pymc.engine import Engine
 from harness.loading import locate, package_digest
 
 _ENGINES = {"auto": "auto:Auto", "nuts": "nuts:Nuts", "pymc": "plain_pymc:PlainPymc"}
+_ENGINES |= {"advi": "approximate:Advi", "laplace": "approximate:Laplace", "pathfinder": "approximate:Pathfinder"}
 _compiled: OrderedDict[Hashable, Engine] = OrderedDict()
 
 

@@ -10,10 +10,10 @@ from pytensor.graph.traversal import ancestors, walk
 
 from harness.core.schema import Cell
 from harness.errors import InputError
-from harness.families.own import support
-from harness.families.own.forward import Forward
-from harness.families.own.prepare import Prepared
-from harness.loading import locate
+from harness.families.own.pymc import support
+from harness.families.own.pymc.forward import Forward
+from harness.families.own.pymc.prepare import Prepared
+from harness.loading import locate, names_stan
 from harness.user_code.arguments import simulating, with_arguments
 
 _TRIAL_DRAWS = 100
@@ -73,6 +73,8 @@ def _failed_trial(prepared: Prepared, cell: Cell) -> str:
     """Simulates a few datasets. Any error but the two looked for is left for its replicate to report."""
     forward = Forward(prepared, {} if cell.calibrates else cell.truth)
     simulate, trials = forward.simulate, _TRIAL_DRAWS
+    if names_stan(cell.model.simulator):
+        return ""
     if cell.model.simulator:
         function = with_arguments(locate(cell.model.simulator, "model.simulator"), cell.design, built_in=simulate)
         simulate, trials = forward.adopt(simulating(function)), 3  # type: ignore[assignment]

@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from harness.core.protocols import Simulate
 from harness.core.records import Arrays, Values
-from harness.families.own import support
-from harness.families.own.prepare import Prepared
+from harness.families.own.pymc import support
+from harness.families.own.pymc.prepare import Prepared
 from harness.fitters.pymc.graphs import forward_sampler, set_data
 
 _MOST_TRIES = 20_000
@@ -25,6 +25,8 @@ class Forward:
         self._derived = [variable.name for variable in model.deterministics]
         self._observed = [variable.name for variable in model.observed_RVs]
         self._samplers: dict[tuple[Any, ...], Callable[..., list[np.ndarray]]] = {}
+        self._shifts = {name: free for name, free in prepared.shifted.items() if name in fixed}
+        fixed = {self._shifts.get(name, name): value for name, value in fixed.items()}
         self._fixed = {name: np.broadcast_to(value, support.shape_of(model[name])) for name, value in fixed.items()}
         # A pilot's draws of these would stop a fixed truth above them from reaching the data.
         self._moved = support.descendants(model, fixed)
@@ -81,7 +83,7 @@ class Forward:
         with np.errstate(all="ignore"):
             name = max(self._parameters, key=extremes)
             return OverflowError(
-                f"the prior's draws overflow: {name} = {extremes(name)[1]:.3g} gives data beyond any number"
+                f"the prior's draws overflow: {name} = {extremes(name)[1]:.3g} gives data too large to compute with"
             )
 
     def _draw_data(self, truth: Values, rng: Generator) -> tuple[Values, Values]:
@@ -94,13 +96,15 @@ class Forward:
             if "too large" not in str(error):  # as NumPy says of a Poisson rate
                 raise
             raise self._overflow(truth) from error
-        if any((np.abs(drawn[name]) > _LARGEST).any() for name in wanted):
+        if not all((np.abs(drawn[name]) < _LARGEST).all() for name in wanted):
             raise self._overflow(truth)
         return {name: drawn.pop(name) for name in self._observed}, drawn
 
     def simulate(self, parameters: Values, rng: Generator, users: Simulate | None = None) -> tuple[Arrays, Values]:
         given = {name: parameters[name] for name in self._parameters if name in parameters and name not in self._moved}
         truth = self._complete(given | self._fixed, rng)
+        for name, value in self._draw(truth, list(self._shifts), self._prepared.real, rng).items():
+            truth[self._shifts[name]] = 2 * self._fixed[self._shifts[name]] - value
         simulated: Values | Arrays
         if users:
             simulated, further = users(truth | self._draw(truth, self._derived, self._prepared.real, rng), rng)

@@ -1,5 +1,6 @@
 """A user's PyMC model, changed so that any dataset can take the place of its own."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor
+from pymc.util import treelist
 from pytensor.compile import SharedVariable
 from pytensor.graph import rewrite_graph
 from pytensor.graph.traversal import ancestors
 
 from harness.core.records import Arrays, Values
 from harness.errors import InputError
-from harness.families.own.support import like, shape_graph
+from harness.families.own.pymc.support import like, shape_graph
 from harness.fitters.pymc.graphs import set_data
 
 
@@ -36,6 +38,8 @@ class Prepared:
     """Likewise for each that was observed in part, or through a function of it alone."""
     lengths: dict[str, int] = field(default_factory=dict)
     """The real length of each dim of the data, by the name of the `pm.Data` that holds it."""
+    shifted: dict[str, str] = field(default_factory=dict)
+    """Deterministics whose truth can be fixed, each with the free variable that it is a shift of."""
 
     @property
     def covariates(self) -> list[str]:
@@ -78,6 +82,9 @@ class Prepared:
                     f"{shapes[name]}, and return (data, {{{name!r}: its true value}})"
                 )
 
+    def takes(self, dataset: Arrays) -> Arrays:
+        return self.as_dataset({name: value for name, value in dataset.items() if name in self.real})
+
     def as_dataset(self, simulated: Any) -> Arrays:
         if not isinstance(simulated, dict) or not simulated or not simulated.keys() <= self.real.keys():
             raise InputError(
@@ -101,7 +108,7 @@ class Prepared:
         return self.real | dataset | {source: dataset[name] for source, name in self.sources.items()}
 
 
-def _copy(model: pm.Model) -> pm.Model:
+def copy_of(model: pm.Model) -> pm.Model:
     """PyMC refuses to copy a model that has initial values, and reorders the variables of one that has none."""
     given = model.rvs_to_initial_values.copy()
     try:
@@ -117,8 +124,13 @@ def _copy(model: pm.Model) -> pm.Model:
     return copy
 
 
+def leave_out(model: pm.Model, deterministics: Collection[str]) -> None:
+    """They stay in the graph, but are no longer recorded."""
+    model.deterministics = treelist([v for v in model.deterministics if v.name not in deterministics])
+
+
 def prepare(model: pm.Model) -> Prepared:
-    model = _copy(model)
+    model = copy_of(model)
     dataset = {data.name: data.get_value() for data in model.data_vars}
     sources, through = {}, {}
     for variable in model.observed_RVs:

@@ -11,6 +11,7 @@ from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.graph import graph_replace
 
 from harness.core.records import Arrays
+from harness.families.own.pymc.prepare import leave_out
 from harness.fitters.pymc.graphs import set_data
 from harness.user_code import Shipment
 
@@ -47,7 +48,7 @@ class Template:
 
     def build(self, dataset: Arrays) -> pm.Model:
         model, resized = self._copy(JOINED in dataset, transformed=True), self._resized(dataset)
-        model.deterministics[:] = [variable for variable in model.deterministics if variable.name not in resized]
+        leave_out(model, resized)
         set_data(model, self.arrays(dataset))
         return model
 

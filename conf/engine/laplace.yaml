@@ -1,0 +1,3 @@
+name: laplace
+schema: harness.fitters.settings:LaplaceSettings
+draws: 1000

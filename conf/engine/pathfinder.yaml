@@ -1,0 +1,4 @@
+name: pathfinder
+schema: harness.fitters.settings:PathfinderSettings
+draws: 1000
+paths: 4

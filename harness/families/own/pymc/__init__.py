@@ -1,0 +1,1 @@
+"""A user's PyMC or Bambi model."""
