@@ -75,7 +75,8 @@ def score_draws(
         return {}
     for name, value in known.items():
         true_shape = np.shape(truth[name])
-        if value.ndim != len(true_shape) + 1 or value.shape[2:] != true_shape[1:] or value.shape[1:2] < true_shape[:1]:
+        scored = tuple(min(rows, rubric.limit or rows) for rows in true_shape[:1])
+        if value.ndim != len(true_shape) + 1 or value.shape[2:] != true_shape[1:] or value.shape[1:2] < scored:
             raise ValueError(f"the draws of {name} have shape {value.shape}, but should have (draws, *{true_shape})")
     truths = [np.ravel(truth[name])[: rubric.limit].astype(float) for name in known]
     # In posterior_sbc, a vector goes on past the simulated rows to the real ones.
