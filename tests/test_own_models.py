@@ -25,11 +25,9 @@ def schools():
         shutil.copy(ROOT / "docs/examples" / name, name)
 
 
-def test_eight_schools_passes_non_centred_and_is_flagged_centred(schools):
-    results = harness.run("schools", level=0.001, replicates=300)
-    assert results.calibrated and results.cells["n_flagged"][0] <= 6 and results.cells["engines"][0] == "nuts 300"
-    centred = harness.run("schools", "model.args.centered=true", "engine.retries=0", engine="auto", replicates=100)
-    assert centred.cells["n_flagged"][0] > 30
+def test_eight_schools_passes_in_both_forms(schools):
+    results = harness.run("schools", grid={"model.args.centered": [False, True]}, level=0.001, replicates=150)
+    assert results.calibrated and results.cells["n_flagged"].max() <= 3
 
 
 def test_an_edited_model_gets_its_own_folder(schools):
@@ -90,10 +88,10 @@ def test_whole_numbers_in_data_do_not_truncate_the_simulated_values():
     assert harness.sbc(model, replicates=200, level=0.001, engine="auto").calibrated
 
 
-def test_discrete_parameters_go_through_pymc():
+def test_a_discrete_parameter_is_ranked():
     with pm.Model() as model:
         pm.Normal("y", pm.Bernoulli("switch", 0.5) + pm.Normal("mu"), 1, observed=[0.0, 1.0])
-    assert harness.sbc(model, replicates=2, n_jobs=1).cells["engines"][0] == "pymc 2"
+    assert harness.sbc(model, replicates=200, level=0.001, n_jobs=1).calibrated
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """What all Markov chain samplers share: diagnostics, and longer runs when those fall short."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,10 @@ from harness.fitters.settings import ChainSettings
 
 MAX_R_HAT = 1.05
 MAX_DIVERGENT = 0.001
+MAX_LOST = 0.05
+MIN_EFFICIENCY = 0.1
+USUAL_TUNE = 400
+FLAGS = ("ess", "r_hat", "divergences", "lost_mass")
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class Run:
     draws: int
     target_accept: float
     seed: int
+    may_shorten: bool = False
+    """Whether the warm-up may end before `tune`, because the user did not set that."""
+    continues: bool = False
+    """Whether the draws will be added to the last run's, so that its chains may carry on with no warm-up."""
 
 
 @dataclass(frozen=True)
@@ -49,67 +57,92 @@ def sample_chains(
     rng: np.random.Generator,
     engine: str = "nuts",
 ) -> Posterior:
-    """Call `run` until the draws of `parameters` pass their checks, or `settings.retries` is spent."""
-    draws = settings.draws or max(math.ceil(2.5 * settings.target_ess / settings.chains), 100)
-    tune, target_accept = settings.tune, settings.target_accept
-    chains = None
+    """Call `run` until the draws of `parameters` pass their checks, or `settings.retries` is spent.
+
+    Sound but short chains are added to. Others are replaced, but remain as evidence against their replacement.
+    """
+    draws = settings.draws or max(2 * math.ceil(1.25 * settings.target_ess / settings.chains), 100)
+    request = Run(settings.chains, settings.tune or USUAL_TUNE, draws, settings.target_accept, 0, settings.tune is None)
+    chains: Chains | None = None
+    replaced: list[_Checks] = []
     for attempt in range(1, settings.retries + 2):
-        fresh = run(Run(settings.chains, tune, draws, target_accept, int(rng.integers(1, 2**31))))
-        chains = chains.followed_by(fresh) if chains else fresh
-        posterior = _diagnose(chains, parameters, settings.target_ess, engine, attempt)
-        flags = set(posterior.flags) - set(chains.flags)
-        can_lengthen = settings.draws is None and flags - {"divergences"}
-        if not can_lengthen and "divergences" not in flags:
+        fresh = run(replace(request, seed=int(rng.integers(1, 2**31))))
+        chains = chains.followed_by(fresh) if chains and request.continues else fresh
+        checks = _check(chains, parameters, settings.target_ess)
+        can_lengthen = settings.draws is None and checks.flags - {"divergences"}
+        doubts = set(_doubts(replaced, checks))
+        is_hopeless = "divergences" in doubts and any("divergences" in earlier.flags for earlier in replaced)
+        if attempt > settings.retries or is_hopeless or not (can_lengthen or "divergences" in checks.flags):
             break
         length = draws = chains.shape[1]
         if can_lengthen:
-            shortfall = settings.target_ess / max(min(posterior.ess.values()), 1)
-            draws = math.ceil(length * min(max(1.3 * shortfall, 1.5), 4))
-        if flags == {"ess"}:
-            # Sound but short chains are added to. Dropping them would favour runs that missed a tail.
-            draws -= length
+            shortfall = settings.target_ess / max(checks.least_ess, 1)
+            draws = 2 * math.ceil(length * min(max((1 + 0.2 * attempt) * shortfall, 1.25), 4) / 2)
+        if checks.flags == {"ess"}:
+            request = replace(request, draws=draws - length, continues=True)
             continue
-        chains = None
-        if "divergences" in flags:
-            target_accept = 1 - (1 - target_accept) / 4
+        replaced.append(checks)
+        request = replace(request, draws=draws, may_shorten=False, continues=False)
+        if "divergences" in checks.flags:
+            request = replace(request, target_accept=1 - (1 - request.target_accept) / 4)
         if can_lengthen:
-            tune = max(tune, min(draws // 2, 1000))
-    return posterior
-
-
-def _diagnose(found: Chains, parameters: Sequence[str], target_ess: int, engine: str, attempts: int) -> Posterior:
-    from arviz_stats.base import array_stats
-    from scipy.special import ndtri
-    from scipy.stats import rankdata
-
-    chains, length = found.shape
-    ess, r_hat, total = {}, 1.0, chains * length
-    for name in parameters:
-        elements = np.moveaxis(found.draws[name].reshape(chains, length, -1), -1, 0)
-        if len(elements) == 0:
-            continue
-        # Bulk ESS and R-hat (Vehtari et al. 2021). Ranking all elements at once halves their cost.
-        ranks = rankdata(elements.reshape(len(elements), total), axis=1)
-        scores = ndtri((ranks - 3 / 8) / (total + 1 / 4)).reshape(elements.shape)
-        with np.errstate(all="ignore"):
-            own = array_stats.ess(scores, method="mean")
-            if chains > 1:
-                r_hat = np.fmax.reduce(array_stats.rhat(scores, method="split"), initial=r_hat)
-        if elements.dtype.kind == "f":
-            # ArviZ gives full marks to a chain that never moved.
-            own = np.where(np.ptp(elements, axis=2).min(axis=1) == 0, 0.0, own)
-        ess[name] = float(np.nan_to_num(own).min())
-    checks = {
-        "ess": min(ess.values()) < target_ess,
-        "r_hat": r_hat > MAX_R_HAT,
-        "divergences": found.divergences > MAX_DIVERGENT * total,
-    }
+            request = replace(request, tune=max(request.tune, min(draws // 2, 1000)))
+    assert chains
+    flags = checks.flags | doubts
     return Posterior(
-        draws={name: value.reshape(total, *value.shape[2:]) for name, value in found.draws.items()},
+        draws={name: value.reshape(math.prod(chains.shape), *value.shape[2:]) for name, value in chains.draws.items()},
         engine=engine,
-        ess=ess,
-        chains=chains,
-        attempts=attempts,
-        flags=(*(flag for flag, raised in checks.items() if raised), *found.flags),
-        diagnostics={"r_hat": float(r_hat), "divergences": found.divergences},
+        ess=checks.ess,
+        chains=chains.shape[0],
+        attempts=attempt,
+        flags=(*(flag for flag in FLAGS if flag in flags), *chains.flags),
+        diagnostics={"r_hat": checks.r_hat, "divergences": chains.divergences},
     )
+
+
+@dataclass(frozen=True)
+class _Checks:
+    elements: np.ndarray
+    """The parameters' draws, shaped (draw, element)."""
+    ess: dict[str, float]
+    r_hat: float
+    divergences: int
+    flags: set[str]
+
+    @property
+    def least_ess(self) -> float:
+        return min(self.ess.values())
+
+
+def _check(found: Chains, parameters: Sequence[str], target_ess: int) -> _Checks:
+    from harness.fitters.convergence import convergence  # Numba is slow to import
+
+    blocks = {name: found.draws[name].reshape(*found.shape, -1) for name in parameters if found.draws[name].size}
+    elements, sizes = np.concatenate(list(blocks.values()), axis=2), [block.shape[2] for block in blocks.values()]
+    bulk, tail, r_hats = convergence(elements)
+    # ArviZ gives full marks to a chain that never moved, which only a discrete parameter may do.
+    is_stuck = np.repeat([block.dtype.kind == "f" for block in blocks.values()], sizes)
+    is_stuck &= ~(np.ptp(elements, axis=1).min(axis=0) > 0)
+    least = np.minimum.reduceat(np.where(is_stuck, 0, np.minimum(bulk, tail)), np.cumsum(sizes) - sizes)
+    r_hat = float(np.fmax.reduce(r_hats, initial=1.0))
+    raised = {
+        "ess": least.min() < target_ess,
+        "r_hat": r_hat > MAX_R_HAT,
+        "divergences": found.divergences > MAX_DIVERGENT * math.prod(found.shape),
+    }
+    ess = dict(zip(blocks, least.tolist(), strict=True))
+    return _Checks(
+        elements.reshape(-1, sum(sizes)), ess, r_hat, found.divergences, {flag for flag in raised if raised[flag]}
+    )
+
+
+def _doubts(replaced: list[_Checks], last: _Checks) -> Iterator[str]:
+    """What all the runs together say against the last. Without this, retries would select runs that miss mass."""
+    for earlier in replaced:
+        beyond = (earlier.elements < last.elements.min(axis=0)) | (earlier.elements > last.elements.max(axis=0))
+        if beyond.mean(axis=0).max() > MAX_LOST:
+            yield "lost_mass"
+    # Divergences together with slow mixing mark a funnel. Smaller steps hide them sooner than they reach its neck.
+    is_slow = last.least_ess < MIN_EFFICIENCY * len(last.elements)
+    if is_slow and sum(run.divergences for run in (*replaced, last)) > 1:
+        yield "divergences"

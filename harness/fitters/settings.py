@@ -9,7 +9,7 @@ from harness.core.schema import Count, EngineSettings, Level, Positive, Whole
 
 class ChainSettings(EngineSettings):
     chains: Annotated[Count, Field(le=64)]
-    tune: Annotated[Count, Field(le=1_000_000)]
+    tune: Annotated[Count, Field(le=1_000_000)] | None
     draws: Annotated[Count, Field(ge=100, le=1_000_000)] | None
     target_accept: Level
     retries: Annotated[Whole, Field(le=5)]

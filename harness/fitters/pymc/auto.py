@@ -1,7 +1,8 @@
 """Importance sampling where it passes its checks, and NUTS elsewhere."""
 
-import contextlib
-from functools import cached_property
+import logging
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -9,37 +10,86 @@ from pytensor.graph.traversal import ancestors
 
 from harness.core.records import Arrays, Posterior
 from harness.fitters.pymc.batched import BatchedModel, initial_point
+from harness.fitters.pymc.density import RangeTooShort, Target
 from harness.fitters.pymc.engine import Compiling
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.importance import ImportanceSampler
+from harness.fitters.pymc.kernel_op import KernelOp
+from harness.fitters.pymc.modes import Survey
 from harness.fitters.pymc.nuts import Nuts
 from harness.fitters.settings import ChainSettings
 
 MAX_DIMENSION = 16
+log = logging.getLogger("harness")
 
 
-def _has_independent_priors(model: pm.Model) -> bool:
+def _suits_importance(model: pm.Model) -> bool:
     """Where one parameter scales another there is a funnel, whose neck importance sampling can miss unawares."""
-    free = set(model.free_RVs)
-    return not any(free.intersection(ancestors(variable.owner.inputs)) for variable in free)
+    continuous = [model.values_to_rvs[value] for value in model.continuous_value_vars]
+    if any(set(model.free_RVs).intersection(ancestors(variable.owner.inputs)) for variable in continuous):
+        return False
+    start = initial_point(model)
+    return 0 < sum(start[value.name].size for value in model.continuous_value_vars) <= MAX_DIMENSION
 
 
-class Auto:
+def _has_kernels(model: pm.Model) -> bool:
+    graphs = ancestors([*model.observed_RVs, *model.potentials])
+    return any(graph.owner and isinstance(graph.owner.op, KernelOp) for graph in graphs)
+
+
+class _Recorded:
+    """A target, as the importance sampler takes it."""
+
+    def __init__(self, target: Target) -> None:
+        density, model = target.density, target.density.model
+        self._density, self.evaluate = density, target.link(density.constrained)
+        self.start = density.starts.initial()[: density.dimension]
+        self.names = [v.name for v in model.free_RVs if model.rvs_to_values[v] not in density.discrete]
+        self.parameters = self.names
+
+    def prior_key(self) -> tuple[object, ...]:
+        return self._density.log_priors.data_key()
+
+    def log_priors(self, points: np.ndarray) -> list[np.ndarray]:
+        return self._density.at_data().link_whole(self._density.log_priors)(points)
+
+
+class Auto(Nuts):
     def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None:
-        self._model, self._compiling = model, compiling
-        self._importance = None
-        start = initial_point(model)
-        is_small = sum(value.size for value in start.values()) <= MAX_DIMENSION
-        if is_small and not model.discrete_value_vars and _has_independent_priors(model):
-            # Not every PyTensor Op can be batched.
-            with compiling("importance"), contextlib.suppress(NotImplementedError):
-                self._importance = ImportanceSampler(BatchedModel(model, start))
+        super().__init__(model, compiling, one_mode)
+        self._importance = ImportanceSampler() if _suits_importance(model) else None
+        self._batched = None
+        # Kernels share work across a batch of points, which a recorded program would give them one by one.
+        if self._importance and one_mode and not model.discrete_value_vars and _has_kernels(model):
+            with compiling("importance"), suppress(Exception):
+                self._batched = BatchedModel(model, initial_point(model))
 
-    @cached_property
-    def _nuts(self) -> Nuts:
-        return Nuts(self._model, self._compiling)
+    def _weighed(self, found: Survey, target_ess: int, rng: np.random.Generator) -> Posterior | None:
+        target, centres = found.target, [peak.centre for peak in found.peaks]
+        if not (self._importance and centres and found.is_complete and len(found.start) == target.density.dimension):
+            return None
+        if not (weighed := self._importance.sample(_Recorded(target), target_ess, rng, centres)):
+            return None
+        posterior, points = weighed
+        ess = dict.fromkeys(self.parameters, min(posterior.ess.values())) | posterior.ess
+        return replace(posterior, draws=target.draws(points, rng), ess=ess)
+
+    def _fit(self, found: Survey, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
+        try:
+            posterior = None if self._batched else self._weighed(found, settings.target_ess, rng)
+        except RangeTooShort:
+            raise
+        except Exception:
+            log.debug("Importance sampling failed, so NUTS takes over", exc_info=True)
+            posterior = None
+        return posterior or super()._fit(found, settings, rng)
 
     def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
-        set_data(self._model, data)
-        posterior = self._importance and self._importance.sample(settings.target_ess, rng)
-        return posterior or self._nuts.sample(data, settings, rng)
+        if self._importance and self._batched:
+            set_data(self.model, data)
+            try:
+                if weighed := self._importance.sample(self._batched, settings.target_ess, rng):
+                    return weighed[0]
+            except Exception:
+                log.debug("Importance sampling failed, so NUTS takes over", exc_info=True)
+        return super().sample(data, settings, rng)

@@ -10,7 +10,7 @@ from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
 
 from harness.core.records import Arrays
 
-_STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
+STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 
 
 def initial_point(model: pm.Model) -> Arrays:
@@ -46,9 +46,12 @@ class BatchedModel:
         self.log_priors(self.start[None, :])
         self.evaluate(self.start[None, :])
 
+    def prior_key(self) -> tuple[object, ...]:
+        return tuple(array.get_value(borrow=True).tobytes() for array in self.log_priors.get_shared())
+
     def _compile(self, outputs: list[Any]) -> Any:
         points = pt.matrix("points", shape=(None, self.dimension))
-        outputs = graph_replace(rewrite_graph(outputs, include=_STABLE), self._slices, strict=False)
+        outputs = graph_replace(rewrite_graph(outputs, include=STABLE), self._slices, strict=False)
         batched = [
             new if new.ndim > old.ndim else pt.broadcast_to(new, (points.shape[0], *tuple(new.shape)))
             for old, new in zip(outputs, vectorize_graph(outputs, {self._point: points}), strict=True)

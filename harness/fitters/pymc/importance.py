@@ -5,22 +5,35 @@ the pool of mixtures (Cornuet, Marin, Mira & Robert 2012).
 """
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 from arviz_stats.base import array_stats
 
 from harness.core.records import Arrays, Posterior
 from harness.fitters.pymc import laplace
-from harness.fitters.pymc.batched import BatchedModel
-from harness.fitters.pymc.normal_scores import prior_quantiles, scores_of, to_unconstrained
+from harness.fitters.pymc.normal_scores import REACH, prior_quantiles, scores_of, to_unconstrained
 from harness.toolkit.jit import kernel
 
 MAX_PARETO_K = 0.7
 _BUDGET = 150  # evaluations per effective draw asked for, before giving up
 _BATCH = 4096  # bounds the memory of one evaluation
 _DEGREES = 7
+
+
+class Batched(Protocol):
+    """A model's log density for a batch of unconstrained points, as `BatchedModel` documents it."""
+
+    start: np.ndarray
+    names: list[str]
+    parameters: list[str]
+    evaluate: Any
+
+    def log_priors(self, points: np.ndarray) -> list[np.ndarray]: ...
+
+    def prior_key(self) -> Hashable: ...
 
 
 @dataclass(frozen=True)
@@ -110,19 +123,65 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     return order[np.searchsorted(edges, (np.arange(count) + rng.random()) * (edges[-1] / count))]
 
 
-class ImportanceSampler:
-    def __init__(self, model: BatchedModel) -> None:
-        self._model = model
-        self._quantiles: dict[bytes, np.ndarray | None] = {}
+def _nearest(scores: np.ndarray, fits: list[_Component]) -> np.ndarray:
+    """The mode that each draw belongs to."""
+    densities = np.zeros((len(fits), len(scores)))
+    for density, fit in zip(densities, fits, strict=True):
+        _add_density(density, scores, fit.centre, fit.root, fit.degrees, fit.count)
+    return densities.argmax(axis=0)
 
-    def sample(self, target_ess: int, rng: np.random.Generator) -> Posterior | None:
-        """The posterior at the model's current data, or None if the checks cannot be met."""
-        model = self._model
-        key = b"".join(array.get_value(borrow=True).tobytes() for array in model.log_priors.get_shared())
+
+@dataclass(frozen=True)
+class _Mode:
+    """The proposal around one mode, and its share of the next draws."""
+
+    shape: laplace.Shape
+    long_tails: list[laplace.Shape]
+    thinnest: list[laplace.Shape]
+    share: float
+
+    def mixture(self, count: int) -> list[_Component]:
+        return _mixture(*self.shape, self.long_tails + self.thinnest, max(int(self.share * count), min(count, 40)))
+
+
+def _refitted(modes: list[_Mode], fits: list[_Component], scores: np.ndarray, log_weights: np.ndarray) -> list[_Mode]:
+    nearest = _nearest(scores, fits) if len(modes) > 1 else np.zeros(len(scores), int)
+    masses = np.bincount(nearest, np.exp(log_weights), len(modes))
+    shares = 0.8 * masses / masses.sum() + 0.2 / len(modes)
+    refitted = []
+    for index, (mode, fit) in enumerate(zip(modes, fits, strict=True)):
+        if masses[index] > 0:
+            own, own_weights = scores[nearest == index], log_weights[nearest == index]
+            own_weights = own_weights - own_weights.max()
+            # Squaring the weights finds where the proposal has been thinnest.
+            mode = replace(mode, shape=_refit(own, own_weights, fit), thinnest=[_refit(own, 2 * own_weights, fit)])
+        refitted.append(replace(mode, share=shares[index]))
+    return refitted
+
+
+def _least_ess(draws: Arrays, parameters: list[str], weights: np.ndarray) -> dict[str, float]:
+    """The least ESS among each parameter's elements."""
+    columns = [draws[name].reshape(len(weights), -1).T for name in parameters]
+    ess = iter(_own_ess(np.concatenate(columns), weights).tolist())
+    return {name: min(next(ess) for _ in column) for name, column in zip(parameters, columns, strict=True)}
+
+
+class ImportanceSampler:
+    def __init__(self) -> None:
+        self._quantiles: dict[Hashable, np.ndarray | None] = {}
+
+    def sample(
+        self, model: Batched, target_ess: int, rng: np.random.Generator, peaks: Sequence[np.ndarray] = ()
+    ) -> tuple[Posterior, np.ndarray] | None:
+        """The posterior at the model's current data and its draws as points, or None if the checks cannot be met.
+
+        `peaks` are the modes, if they are known. Otherwise there is taken to be one.
+        """
+        key = model.prior_key()
         if key not in self._quantiles:
             if len(self._quantiles) > 256:
                 self._quantiles.clear()
-            self._quantiles[key] = prior_quantiles(model)
+            self._quantiles[key] = prior_quantiles(model.log_priors, model.start)
         quantiles = self._quantiles[key]
         if quantiles is None:
             return None
@@ -130,33 +189,42 @@ class ImportanceSampler:
         def evaluate(scores: np.ndarray) -> list[np.ndarray]:
             points, log_jacobian = to_unconstrained(scores, quantiles)
             log_density, *values = model.evaluate(points)
-            return [np.fmax(log_density + log_jacobian, -np.inf), *values]
+            return [np.fmax(log_density + log_jacobian, -np.inf), points, *values]
 
-        starts = np.array([np.zeros(model.dimension), scores_of(np.zeros(model.dimension), quantiles)])
-        start = starts[evaluate(starts)[0].argmax()] if np.abs(starts[1]).max() > 1 else starts[0]
+        def height(scores: np.ndarray) -> np.ndarray:
+            return evaluate(scores)[0]
+
+        starts = [scores_of(peak, quantiles) for peak in peaks]
+        if np.abs(starts).max(initial=0) > REACH - 0.5:  # so far out in the prior, scores are no guide
+            return None
+        if not starts:
+            both = np.array([np.zeros(len(model.start)), scores_of(np.zeros(len(model.start)), quantiles)])
+            starts = [both[height(both).argmax()] if np.abs(both[1]).max() > 1 else both[0]]
         try:
-            return self._adapt(evaluate, start, target_ess, rng)
+            shapes = [laplace.approximate(height, start) for start in starts]
+            modes = [_Mode(shape, laplace.long_tails(height, *shape), [], 1 / len(shapes)) for shape in shapes]
+            return self._adapt(model, evaluate, modes, target_ess, rng)
         except np.linalg.LinAlgError:  # the proposal has collapsed
             return None
 
     def _adapt(
         self,
+        model: Batched,
         evaluate: Callable[[np.ndarray], list[np.ndarray]],
-        start: np.ndarray,
+        modes: list[_Mode],
         target_ess: int,
         rng: np.random.Generator,
-    ) -> Posterior | None:
-        centre, root = laplace.approximate(lambda scores: evaluate(scores)[0], start)
-        tails = first_tails = laplace.long_tails(lambda scores: evaluate(scores)[0], centre, root)
+    ) -> tuple[Posterior, np.ndarray] | None:
         pool: list[_Component] = []
         batches: list[list[np.ndarray]] = []
-        scores, proposal = np.empty((0, len(centre))), np.empty(0)
-        count = int(1.9 * min(max(target_ess, 400), 1000))
+        scores, proposal = np.empty((0, len(model.start))), np.empty(0)
+        count = int(1.9 * min(max(target_ess, 400), 1000) * len(modes) ** 0.5)
         while len(scores) < _BUDGET * max(target_ess, 400):
-            parts = _mixture(centre, root, tails, count)
+            mixtures = [mode.mixture(count) for mode in modes]
+            parts = [part for mixture in mixtures for part in mixture]
             fresh = np.concatenate([_draw(part, rng) for part in parts])
-            batches += [evaluate(fresh[first : first + _BATCH]) for first in range(0, count, _BATCH)]
-            fresh_proposal = np.zeros(count)
+            batches += [evaluate(fresh[first : first + _BATCH]) for first in range(0, len(fresh), _BATCH)]
+            fresh_proposal = np.zeros(len(fresh))
             for part in pool:
                 _add_density(fresh_proposal, fresh, part.centre, part.root, part.degrees, part.count)
             scores, proposal = np.concatenate([scores, fresh]), np.concatenate([proposal, fresh_proposal])
@@ -164,36 +232,27 @@ class ImportanceSampler:
                 _add_density(proposal, scores, part.centre, part.root, part.degrees, part.count)
             pool += parts
 
-            log_density, *values = (np.concatenate(column) for column in zip(*batches, strict=True))
+            log_density, points, *values = (np.concatenate(column) for column in zip(*batches, strict=True))
             log_weights = log_density - np.log(proposal)
             if not np.isfinite(log_weights.max()):
                 return None
             log_weights -= log_weights.max()
             weights = np.exp(log_weights)
-            draws = dict(zip(self._model.names, values, strict=True))
+            draws = dict(zip(model.names, values, strict=True))
             weights_ess = weights.sum() ** 2 / (weights @ weights)
             chosen = _resample(weights, max(int(3 * weights_ess), 1), rng)
             # Judged after resampling, so that the ESS is that of the draws handed back.
-            ess = self._ess(draws, np.bincount(chosen, minlength=len(weights)).astype(float))
+            ess = _least_ess(draws, model.parameters, np.bincount(chosen, minlength=len(weights)).astype(float))
             least = min(weights_ess, *ess.values())
             if least >= target_ess and not (pareto_k := _pareto_k(log_weights)) >= MAX_PARETO_K:
-                return Posterior(
+                posterior = Posterior(
                     draws={name: value[chosen] for name, value in draws.items()},
                     engine="importance",
                     ess=ess,
                     diagnostics={"pareto_k": pareto_k, "evaluations": len(scores)},
                 )
-            centre, root = _refit(scores, log_weights, parts[0])
-            # Squaring the weights finds where the proposal has been thinnest.
-            tails = [*first_tails, _refit(scores, 2 * log_weights, parts[0])]
+                return posterior, points[chosen]
+            modes = _refitted(modes, [mixture[0] for mixture in mixtures], scores, log_weights)
             missing = 1.1 * target_ess / least - 1
             count = int(len(scores) * min(max(missing, 0.25), 1.0 if least > 200 else 0.5))
         return None
-
-    def _ess(self, draws: Arrays, weights: np.ndarray) -> dict[str, float]:
-        """The least ESS among each parameter's elements."""
-        columns = [draws[name].reshape(len(weights), -1).T for name in self._model.parameters]
-        ess = iter(_own_ess(np.concatenate(columns), weights).tolist())
-        return {
-            name: min(next(ess) for _ in column) for name, column in zip(self._model.parameters, columns, strict=True)
-        }

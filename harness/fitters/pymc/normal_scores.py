@@ -5,25 +5,26 @@ identified parameter has an exponential tail. The map is a spline through the pr
 quantiles, so it serves any distribution. Its Jacobian is exact, so its own error costs only efficiency.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import ndtri_exp
 
-from harness.fitters.pymc.batched import BatchedModel
 from harness.toolkit.jit import kernel
 
-_REACH = 7.0
+REACH = 7.0
 _STEP = 0.05
-_KNOTS = np.arange(-_REACH, _REACH + _STEP / 2, _STEP)
+_KNOTS = np.arange(-REACH, REACH + _STEP / 2, _STEP)
 
 
-def prior_quantiles(model: BatchedModel) -> np.ndarray | None:
+def prior_quantiles(log_priors: Callable[[np.ndarray], list[np.ndarray]], start: np.ndarray) -> np.ndarray | None:
     """Each coordinate's prior quantile at each knot; None if a prior is improper or cannot be evaluated."""
     offsets = 1e-6 * np.sinh(np.arange(-56, 56, 0.004))
-    quantiles = np.empty((model.dimension, len(_KNOTS)))
-    for axis in range(model.dimension):
-        points = np.tile(model.start, (len(offsets), 1))
+    quantiles = np.empty((len(start), len(_KNOTS)))
+    for axis in range(len(start)):
+        points = np.tile(start, (len(offsets), 1))
         points[:, axis] += offsets
-        log_density = np.nan_to_num(model.log_priors(points)[0][:, axis], nan=-np.inf, neginf=-np.inf)
+        log_density = np.nan_to_num(log_priors(points)[0][:, axis], nan=-np.inf, neginf=-np.inf)
         with np.errstate(all="ignore"):
             line = points[:, axis]
             log_mass = np.logaddexp(log_density[1:], log_density[:-1]) + np.log(np.diff(line))
@@ -54,7 +55,7 @@ def to_unconstrained(scores: np.ndarray, quantiles: np.ndarray) -> tuple[np.ndar
     for draw in range(len(scores)):
         jacobian = 1.0
         for axis in range(scores.shape[1]):
-            position = (scores[draw, axis] + _REACH) / _STEP
+            position = (scores[draw, axis] + REACH) / _STEP
             inside = min(position, last - 1e-9) if position > 1.0 else 1.0
             knot = int(inside)
             t = inside - knot

@@ -1,54 +1,72 @@
-"""NUTS through nutpie, compiled once."""
+"""NUTS on the model's recorded gradient, from the modes that a survey finds."""
 
-import contextlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
-import pymc as pm
-from pytensor.gradient import NullTypeGradError
 
-from harness.core.records import Arrays
-from harness.fitters.chains import Chains, Run
-from harness.fitters.pymc.engine import Compiling
+from harness.core.records import Arrays, Posterior
+from harness.fitters.chains import sample_chains
+from harness.fitters.pymc.density import Density, RangeTooShort, Target
+from harness.fitters.pymc.graphs import set_data
+from harness.fitters.pymc.kernels import load_chains, load_survey
+from harness.fitters.pymc.modes import Survey, survey
 from harness.fitters.pymc.plain_pymc import PlainPymc
+from harness.fitters.pymc.walkers import Walkers
+from harness.fitters.settings import ChainSettings
+
+_FIRST_REACH = 24
 
 
 class Nuts(PlainPymc):
-    """Falls back on `pm.sample` for what NUTS cannot move: a discrete parameter, or one without a gradient."""
+    """Falls back on `pm.sample` for a model that has no gradient, or that cannot be recorded."""
 
-    def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None:
-        super().__init__(model, compiling)
-        self._compiled = None
-        if model.discrete_value_vars:
+    _has_walked = False
+
+    @cached_property
+    def _summed(self) -> Density | None:
+        if self.model.discrete_value_vars:
+            load_survey(self.compiling)
+            with suppress(NotImplementedError):  # not every Op can be batched
+                density = Density(self.model, self.compiling, summed=True)
+                return density if density.gradient else None
+        return None
+
+    def _summed_targets(self) -> Iterator[Target]:
+        """With the discrete parameters summed out, over ever longer ranges of any counts."""
+        density = self._summed
+        if density is None or density.sums is None:
             return
-        with compiling("nuts"), contextlib.suppress(NotImplementedError, NullTypeGradError):
-            import nutpie  # a second or two that importance sampling need not pay
+        plain, start = density.at_data(), density.starts.initial()[: density.dimension]
+        (groups, owners), (low, high), reach = density.sums.groups(), plain.limits, _FIRST_REACH
+        while table := density.sums.table(groups, owners, low, high, reach):
+            target, reach = replace(plain, table=table), reach * 3 // 2
+            if np.isfinite(high).all() or target.overflow(start) < 1e-8:
+                result = target.gradient.flat(start[None])[0]
+                if np.isfinite(result[0]) and not np.isfinite(result).all():
+                    return
+                yield target
 
-            self._sample = nutpie.sample
-            compiled = nutpie.compile_pymc_model(model)
-            compiled.initial_point_func(0)
-            self._compiled, self.name = compiled, "nuts"
+    def _fit(self, found: Survey, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
+        if not found.target.density.gradient:
+            raise NotImplementedError("the model has no gradient")
+        if not self._has_walked:
+            load_chains(self.compiling)
+            self._has_walked = True
+        walkers = Walkers(found, settings.chains, rng)
+        posterior = sample_chains(walkers.run, self.parameters, settings, rng)
+        posterior = replace(posterior, diagnostics=posterior.diagnostics | {"evaluations": walkers.gradients})
+        return self.judged(posterior, found, rng)
 
-    def run(self, data: Arrays, run: Run) -> Chains:
-        if self._compiled is None:
-            return super().run(data, run)
-        used = {variable.name for variable in self._compiled.shared_var_keys}
-        sampler = self._sample(
-            self._compiled.with_data(**{name: value for name, value in data.items() if name in used}),
-            draws=run.draws,
-            tune=run.tune,
-            chains=run.chains,
-            cores=1,
-            seed=run.seed,
-            target_accept=run.target_accept,
-            progress_bar=False,
-            return_raw_trace=True,
-            blocking=False,  # a blocking call swallows Ctrl-C
-        )
-        chains, statistics = (list(map(pa.record_batch, part)) for part in sampler.wait().get_arrow_trace())
-        draws = {}
-        for variable in [*self.model.free_RVs, *self.model.deterministics]:
-            columns = [chain.column(variable.name)[-run.draws :] for chain in chains]
-            values = np.array([(c.flatten() if variable.ndim else c).to_numpy() for c in columns])
-            draws[variable.name] = values.reshape(run.chains, run.draws, *self._compiled.shapes[variable.name])
-        return Chains(draws, sum(chain.column("diverging")[-run.draws :].true_count for chain in statistics))
+    def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
+        set_data(self.model, data)
+        with suppress(NotImplementedError):
+            for target in self._summed_targets():
+                with suppress(RangeTooShort):
+                    return self._fit(survey(target, rng, self.one_mode), settings, rng)
+        with suppress(NotImplementedError):
+            if self.can_survey:
+                return self._fit(survey(self.density.at_data(), rng, self.one_mode), settings, rng)
+        return super().sample(data, settings, rng)

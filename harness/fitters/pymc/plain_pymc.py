@@ -1,5 +1,7 @@
 """Plain `pm.sample`: slow, since it compiles for every fit, but it takes any model."""
 
+from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,27 +10,52 @@ from pymc.sampling.mcmc import assign_step_methods
 
 from harness.core.records import Arrays, Posterior
 from harness.fitters.chains import Chains, Run, sample_chains
+from harness.fitters.pymc.density import Density
 from harness.fitters.pymc.engine import Compiling
 from harness.fitters.pymc.graphs import set_data
+from harness.fitters.pymc.kernels import load_survey
+from harness.fitters.pymc.modes import Survey, survey, valid_start
 from harness.fitters.settings import ChainSettings
 
 
 class PlainPymc:
-    name = "pymc"
-
     def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None:
-        self.model = model
+        self.model, self.compiling, self.one_mode = model, compiling, one_mode
+        self.parameters = [variable.name for variable in model.free_RVs]
+
+    @cached_property
+    def density(self) -> Density:
+        load_survey(self.compiling)
+        return Density(self.model, self.compiling)
+
+    @property
+    def can_survey(self) -> bool:
+        """A few parameters can do without a gradient."""
+        return bool(self.density.gradient) or (self.density.dimension <= 16 and not self.density.discrete)
+
+    def judged(self, posterior: Posterior, found: Survey, rng: np.random.Generator) -> Posterior:
+        missed = found.misses_a_mode(posterior.draws, rng)
+        return replace(posterior, flags=(*posterior.flags, "modes")) if missed else posterior
 
     def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
         set_data(self.model, data)
-        parameters = [variable.name for variable in self.model.free_RVs]
-        return sample_chains(partial(self.run, data), parameters, settings, rng, self.name)
+        found, initvals = None, None
+        with suppress(NotImplementedError):
+            target = self.density.at_data()
+            start = valid_start(target, rng)
+            if (start != self.density.starts.initial()).any():
+                values = target.draws(start[None], rng)
+                initvals = {name: values[name][0] for name in self.parameters}
+            if self.can_survey and not self.one_mode:
+                found = survey(target, rng, self.one_mode)
+        posterior = sample_chains(partial(self._run, initvals), self.parameters, settings, rng, "pymc")
+        return self.judged(posterior, found, rng) if found else posterior
 
     @cached_property
     def _uses_nuts(self) -> bool:
         return pm.NUTS in assign_step_methods(self.model)[1]
 
-    def run(self, data: Arrays, run: Run) -> Chains:
+    def _run(self, initvals: Arrays | None, run: Run) -> Chains:
         tuning = {"nuts": {"target_accept": run.target_accept}} if self._uses_nuts else {}
         trace = pm.sample(
             draws=run.draws,
@@ -36,6 +63,7 @@ class PlainPymc:
             chains=run.chains,
             cores=1,
             random_seed=run.seed,
+            initvals=initvals,
             nuts_sampler="pymc",
             quiet=True,
             compute_convergence_checks=False,

@@ -1,0 +1,155 @@
+"""A survey of the posterior before it is sampled: a start, a centring, and the modes that hold its mass."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.core.records import Arrays
+from harness.fitters.pymc.climb import Peak, Summit, climb, curvature, peak_at
+from harness.fitters.pymc.density import Target
+from harness.fitters.pymc.metric import diagonal
+from harness.fitters.pymc.starts import repaired
+
+MAX_MODES = 24
+_NEGLIGIBLE = 1e-4  # of the mass, by the normal approximation, which can be off severalfold
+_WEIGHTY = 0.02
+_MAX_ROUNDS = 8
+_BETWEEN = np.linspace(0, 1, 11)[1:-1, None]
+
+
+@dataclass(frozen=True)
+class Survey:
+    target: Target
+    start: np.ndarray
+    peaks: list[Peak]
+    """The heaviest first. There are none if the density has no summit, as in a funnel."""
+    is_complete: bool = True
+    """False if the search kept finding more modes."""
+
+    @property
+    def weights(self) -> np.ndarray:
+        return _weights(self.peaks)
+
+    def misses_a_mode(self, draws: Arrays, rng: np.random.Generator) -> bool:
+        """Whether the search was cut short, or a mode has far too few of the draws."""
+        if len(self.peaks) < 2 or not self.is_complete:
+            return not self.is_complete
+        model = self.target.density.model
+        names = [v.name for v in model.free_RVs if v.dtype.startswith("float")]
+
+        def flat(values: Arrays) -> np.ndarray:
+            return np.hstack([values[name].reshape(len(values[name]), -1) for name in names])
+
+        found, misfits = flat(draws), []
+        for peak in self.peaks:
+            nearby = peak.centre + peak.spread(rng.standard_normal((100, len(peak.centre))))
+            low, middle, high = np.quantile(flat(self.target.draws(nearby, rng, False)), [0.16, 0.5, 0.84], axis=0)
+            sd = np.maximum((high - low) / 2, 1e-100)
+            misfits.append((((found - middle) / sd) ** 2 / 2 + np.log(sd)).sum(axis=1))
+        shares = np.bincount(np.argmin(misfits, axis=0), minlength=len(self.peaks)) / len(found)
+        return bool(((self.weights > _WEIGHTY) & (shares < self.weights / 10)).any())
+
+
+def _weights(peaks: list[Peak]) -> np.ndarray:
+    masses = np.array([peak.log_mass for peak in peaks])
+    return np.exp(masses - np.logaddexp.reduce(masses))
+
+
+def valid_start(target: Target, rng: np.random.Generator) -> np.ndarray:
+    """The model's initial point if it suits these data, or else another."""
+    density = target.density
+    program = target.gradient if density.gradient else target.value
+    size, initial = len(program.inputs), density.starts.initial()
+    if np.isfinite(program.flat(initial[None, :size])).all():
+        return initial[:size]
+    points = np.vstack([initial, density.starts.scattered(200, density.dimension, rng)])
+    results = program.flat(points[:, :size])
+    if (usable := np.isfinite(results).all(axis=1)).any():
+        return points[np.where(usable, results[:, 0], -np.inf).argmax(), :size]
+    blocks = [density.block(value) for value in density.shapes]
+    return repaired(target.link_whole(density.faults), points, blocks)[:size]
+
+
+class _Search:
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._target, self._rng = target, rng
+        self._size = target.density.dimension
+        self._seen: list[Summit] = []
+        self.peaks: list[Peak] = []
+
+    def _is_known(self, summit: Summit) -> bool:
+        """Whether no valley parts the summit from one seen before that is as high."""
+        higher = [seen.point for seen in self._seen if seen.height > summit.height - 0.5]
+        if not higher:
+            return False
+        scale = self.peaks[0].scale if self.peaks else 1.0
+        closest = min(higher, key=lambda point: np.abs((point - summit.point) / scale).sum())
+        path = self._target.gradient.flat(summit.point + _BETWEEN * (closest - summit.point))[:, 0]
+        return bool(path.min() > summit.height - 0.5)
+
+    def add(self, summit: Summit) -> bool:
+        """Note a summit, and say whether it is a new one."""
+        if not summit.arrived:
+            return False
+        if self.peaks and summit.height < self.peaks[0].height - 20 - 2 * self._size:
+            return True  # no breadth could make up for that
+        if self._is_known(summit):
+            return False
+        peak = peak_at(self._target.gradient, summit, self._rng)
+        if peak and peak.height > summit.height and self._is_known(summit := Summit(peak.centre, peak.height, True)):
+            return False
+        self._seen.append(summit)
+        if peak:
+            peaks = sorted([*self.peaks, peak], key=lambda each: -each.log_mass)
+            self.peaks = [each for each, weight in zip(peaks, _weights(peaks), strict=True) if weight > _NEGLIGIBLE]
+        return bool(peak)
+
+    def explore(self) -> bool:
+        """Climb from the best and from random draws of the prior, and say whether any other summit showed."""
+        gradient, density, is_small = self._target.gradient, self._target.density, self._size <= 16
+        climbs = 24 if is_small else 6
+        count = int(np.clip(3e6 // (gradient.work + 100 * self._size), 4 * climbs, 1000 if is_small else 100))
+        points = density.starts.scattered(count, self._size, self._rng)[:, : self._size]
+        heights = np.nan_to_num(gradient.flat(points)[:, 0], nan=-np.inf, neginf=-np.inf)
+        chosen = [*np.argsort(-heights)[: climbs // 2], *np.flatnonzero(heights > -np.inf)[: climbs // 2]]
+        is_rugged = False
+        for point in points[chosen]:
+            if self.peaks:
+                is_rugged |= self.add(climb(gradient, point, self.peaks[0].metric, self.peaks[0].centre))
+            else:
+                is_rugged |= self.add(climb(gradient, point, diagonal(np.ones(self._size))))
+        return is_rugged
+
+
+def survey(target: Target, rng: np.random.Generator, one_mode: bool) -> Survey:
+    density, start = target.density, valid_start(target, rng)
+    size = density.dimension
+    target.gradient.inputs[:] = start  # any discrete parameters stay here during the climbs
+    summit = climb(target.gradient, start[:size], diagonal(np.ones(size)))
+    if density.hierarchies and np.isfinite(summit.height):
+        bends = curvature(target.gradient, summit.point)
+        centred, point = target.centred_at(np.r_[summit.point, start[size:]], bends)
+        if np.isfinite(centred.gradient.flat(point[None])).all():
+            target, start = centred, point
+            own = np.abs(bends.diagonal() if bends.ndim == 2 else bends).clip(1e-6)
+            for each in density.hierarchies:
+                own[density.block(each.value)] = 1
+            summit = climb(target.gradient, start[:size], diagonal(own**-0.5))
+    if len(start) > size:
+        return Survey(target, start, [])
+    search = _Search(target, rng)
+    search.add(replace(summit, arrived=bool(np.isfinite(summit.height))))  # its curvature may lead it further
+    if one_mode or not search.explore():
+        return Survey(target, start, search.peaks)
+    # The surface is rugged, so go on until two rounds in a row add no mode that matters.
+    quiet = 0
+    for _ in range(_MAX_ROUNDS):
+        known = search.peaks
+        search.explore()
+        weights = _weights(search.peaks)
+        is_new = np.array([all(peak is not old for old in known) for peak in search.peaks], bool)
+        quiet = 0 if weights[is_new].sum() > 0.002 else quiet + 1
+        if quiet == 2:
+            break
+    left_out = _weights(search.peaks)[MAX_MODES:].sum()
+    return Survey(target, start, search.peaks[:MAX_MODES], quiet > 0 and left_out < 0.005)
