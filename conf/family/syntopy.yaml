@@ -5,9 +5,11 @@ model:
   family: harness.families.syntopy.family:assemble
   latent: integrated        # or noncentered, centered
   pair_effect: false
+  species_effect: null      # null: wherever the species are known; sigma_species is Exponential(1), its truth 0
 
 design:
   num_pairs: 100
+  num_species: null         # the pairs are drawn among so many; null: pairs share none
   detection: 1.0            # the chance that a presence is recorded
   routes_mean: 100          # N is negative binomial
   routes_size: 2

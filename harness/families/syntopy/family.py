@@ -4,16 +4,18 @@ from functools import partial
 
 from harness.core.domains import NON_NEGATIVE
 from harness.core.protocols import Fitter, Model, PredictiveCheck, Simulator
-from harness.core.records import Inputs, Quantity
+from harness.core.records import Arrays, Inputs, Quantity
 from harness.families.priors import Priors
 from harness.families.syntopy.fitter import Tables
 from harness.families.syntopy.schema import SyntopyCell
 from harness.families.syntopy.simulate import join, simulate
-from harness.fitters.pymc.fitter import fit
+from harness.families.syntopy.species.fitter import SpeciesTables
 
 _QUANTITIES = {
     "sigma_route": Quantity(NON_NEGATIVE),
     "sigma_pair": Quantity(NON_NEGATIVE),
+    "sigma_species": Quantity(NON_NEGATIVE),
+    "species_effect": Quantity(dims=("species",)),
     "log_odds": Quantity(dims=("pair",)),
 }
 _OVERDISPERSED = (
@@ -22,24 +24,28 @@ _OVERDISPERSED = (
 )
 
 
+def coords(dataset: Arrays) -> dict[str, list[str]]:
+    return {dim: list(dataset[key]) for dim, key in (("pair", "names"), ("species", "species_names")) if key in dataset}
+
+
 def assemble(cell: SyntopyCell, inputs: Inputs) -> Model:
     priors, real = Priors(cell.fitted_priors()), inputs.dataset
-    tables = Tables(cell, priors)
+    tables = (SpeciesTables if cell.has_species_effect else Tables)(cell, priors)
     simulator = Simulator(
         priors.draw,
         partial(simulate, cell, real, priors.draw),
         join=partial(join, real) if real else None,
         facts=lambda dataset, truth: {} if cell.model.scale == "route" else {"stop_tables": len(dataset["stops"])},
     )
-    needs = frozenset(cell.domains())
+    needs = frozenset([*cell.domains(), *(["species_effect"] if cell.has_species_effect else [])])
     return Model(
         simulator,
-        Fitter(partial(fit, tables, cell.engine), tables.derive, tables.effects, tables.log_likelihood, needs),
+        Fitter(tables.fit, tables.derive, tables.effects, tables.log_likelihood, needs),
         _QUANTITIES,
         real,
         check=PredictiveCheck(
             tables.discrepancies, {} if cell.model.pair_effect else {"route_dispersion": _OVERDISPERSED}
         ),
-        coords=lambda dataset: {"pair": list(dataset["names"])} if "names" in dataset else {},
+        coords=coords,
         figures=tables.figures,
     )

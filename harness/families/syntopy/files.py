@@ -1,6 +1,7 @@
 """Pair tables, and surveys that become a table for every pair of species."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -112,6 +113,24 @@ def _describe(tables: np.ndarray, what: str) -> str:
     return f"{counted(len(tables), what)} of up to {n.max()} sites, {fixed} uninformative (only one k possible)"
 
 
+def species_of_pairs(sheet: Sheet, columns: list[int]) -> tuple[np.ndarray, list[str]]:
+    """Each row's two species, as positions among the names that the two columns hold between them."""
+    for column in columns:
+        sheet.names(column, "species")
+    stacked = replace(sheet, codes=sheet.codes[:, columns].reshape(-1, 1))
+    codes, names = stacked.spellings(0)
+    pairs = codes.reshape(-1, 2).astype(np.int64)
+    sheet.refuse(pairs[:, 0] == pairs[:, 1], columns[1:], "{} is paired with itself")
+    return pairs, names
+
+
+def _named(pairs: np.ndarray, species: Sequence[str]) -> dict[str, np.ndarray]:
+    names = pd.Series([f"{species[first]} & {species[second]}" for first, second in pairs.tolist()])
+    turn = names.groupby(names).cumcount() + 1  # a pair may have a table for each of several regions
+    names = names.where(turn == 1, names + " (" + turn.astype(str) + ")")
+    return {"names": names.to_numpy(dtype=str), "species": pairs, "species_names": np.array(species)}
+
+
 def _pairs_of_species(data: SyntopyData) -> tuple[dict[str, np.ndarray], list[str]]:
     survey = read_survey(data, needs_visits=False)
     species = survey.species
@@ -123,8 +142,11 @@ def _pairs_of_species(data: SyntopyData) -> tuple[dict[str, np.ndarray], list[st
     first, second = np.triu_indices(len(species), 1)
     products = (present @ present.T, present @ surveyed.T, surveyed @ present.T, surveyed @ surveyed.T)
     tables = np.stack([product[first, second] for product in products], axis=1).astype(np.int64)
-    names = [f"{species[i]} & {species[j]}" for i, j in zip(first, second, strict=True)]
-    dataset = {"names": np.array(names), "design": np.ones((len(tables), 1)), "routes": tables}
+    dataset: dict[str, np.ndarray] = _named(np.column_stack([first, second]), species) | {
+        "design": np.ones((len(tables), 1)),
+        "routes": tables,
+        "presence": np.where(surveyed, present, -1).astype(np.int8),
+    }
     return dataset, [survey.describe(with_visits=survey.visits.max() > 1), _describe(tables, "pair table")]
 
 
@@ -134,7 +156,11 @@ def _pairs_of_tables(data: SyntopyData, scale: str) -> tuple[dict[str, np.ndarra
     read = [_describe(routes.counts, "pair table")] if routes else []
     notes = [f"Predictors: {', '.join(data.predictor_names) or 'none'}", *sheet.notes]
     if routes and scale == "route":
-        return {"design": routes.design, "routes": routes.counts}, read + notes
+        dataset = {"design": routes.design, "routes": routes.counts}
+        if columns := named_columns(sheet, data.columns.species, "species"):
+            dataset |= _named(*species_of_pairs(sheet, columns))
+            read.append(f"The pairs are made of {counted(len(dataset['species_names']), 'species')}")
+        return dataset, read + notes
     stops = _tables(
         read_beside(sheet, data.stops_path, "data.stops_path") if data.stops_path else sheet, data, _STOP_COLUMNS
     )

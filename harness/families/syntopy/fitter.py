@@ -1,18 +1,20 @@
 """The syntopy models fitted to a dataset, and what follows from their draws."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from harness.core.protocols import Figures
-from harness.core.records import Arrays, Values
+from harness.core.records import Arrays, Posterior, Values
 from harness.families.priors import Priors
 from harness.families.syntopy import model
 from harness.families.syntopy.fisher import pearson_statistic, tables_log_likelihood
 from harness.families.syntopy.row_effects import draw_effects, marginal_log_likelihood
 from harness.families.syntopy.schema import SyntopyCell
+from harness.fitters.pymc.fitter import fit
 from harness.fitters.pymc.graphs import padded
 
 
@@ -24,6 +26,17 @@ class Tables:
 
     def _betas(self, values: Values | Arrays) -> np.ndarray:
         return np.array([values[name] for name in self.cell.betas], dtype=float).T.copy()
+
+    def _coefficients(self, values: Values | Arrays) -> np.ndarray:
+        """What multiplies the designs of `_parts`."""
+        return self._betas(values)
+
+    def _declare_coefficients(self, parameters: dict[str, Any], dataset: Arrays) -> Any:
+        return pt.stack([parameters[name] for name in self.cell.betas])
+
+    def _linear(self, values: Values | Arrays, dataset: Arrays, limit: int | None = None) -> np.ndarray:
+        """The first pairs' log odds, without any pair effect."""
+        return (dataset["design"][:limit] @ self._betas(values).T).T
 
     def _parts(self, dataset: Arrays) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """(tables, design) for the tables without a random effect, and for those with one."""
@@ -51,7 +64,7 @@ class Tables:
         with pm.Model() as built:
             data = {name: pm.Data(name, value) for name, value in arrays.items()}
             parameters = self.priors.declare(data)
-            betas = pt.stack([parameters[name] for name in self.cell.betas])
+            betas = self._declare_coefficients(parameters, dataset)
             if "plain_tables" in data:
                 model.observe_tables(betas, data["plain_tables"], data["plain_design"])
             if self.cell.effect_sd:
@@ -62,8 +75,11 @@ class Tables:
                     model.observe_with_explicit_effects(*inputs, len(arrays["effect_tables"]), latent == "centered")
         return built
 
+    def fit(self, dataset: Arrays, rng: np.random.Generator) -> Posterior:
+        return fit(self, self.cell.engine, dataset, rng)
+
     def log_likelihood(self, draws: Arrays, dataset: Arrays) -> np.ndarray:
-        betas, parts = self._betas(draws), self._parts(dataset)
+        betas, parts = self._coefficients(draws), self._parts(dataset)
         total = np.zeros(len(betas))
         if "plain" in parts:
             total += tables_log_likelihood(betas, parts["plain"], False)[0][:, 0]
@@ -76,24 +92,27 @@ class Tables:
         return {name: draws[name] for name in self.priors.priors}
 
     def effects(self, draws: Arrays, dataset: Arrays, rng: np.random.Generator, limit: int | None) -> Arrays:
-        betas = self._betas(draws)
-        effects = {"log_odds": (dataset["design"][:limit] @ betas.T).T}
+        effects = {"log_odds": self._linear(draws, dataset, limit)}
         sd = self.cell.effect_sd
         # Route effects are a nuisance, and many, so only the sample that calibration ranks is drawn.
         if sd == "sigma_pair" or (sd and limit):
-            tables, design = (part[:limit] for part in self._parts(dataset)["effect"])
+            if sd == "sigma_pair":
+                tables, centres = dataset["routes"][:limit], np.ascontiguousarray(effects["log_odds"])
+            else:
+                tables, design = (part[:limit] for part in self._parts(dataset)["effect"])
+                centres = self._betas(draws) @ design.T
             if "effect" in draws:
                 drawn = draws["effect"][:, : len(tables)]
             else:
-                drawn = draw_effects(tables, betas @ design.T, np.ascontiguousarray(draws[sd]), rng)
+                drawn = draw_effects(tables, centres, np.ascontiguousarray(draws[sd]), rng)
             effects |= {"log_odds": effects["log_odds"] + drawn} if sd == "sigma_pair" else {"route_effect": drawn}
         return effects
 
     def discrepancies(self, dataset: Arrays, parameters: Values) -> dict[str, float]:
-        betas, statistics = self._betas(parameters), {}
-        for part, (tables, design) in self._parts(dataset).items():
-            scale = "stop" if part == "effect" and self.cell.model.scale != "route" else "route"
-            statistics[f"{scale}_dispersion"] = pearson_statistic(tables, design @ betas)
+        linear, statistics = self._linear(parameters, dataset), {}
+        for scale in ("route", "stop") if self.cell.model.scale == "joint" else (self.cell.model.scale,):
+            tables, log_odds = dataset[f"{scale}s"], linear if scale == "route" else linear[dataset["stop_pair"]]
+            statistics[f"{scale}_dispersion"] = pearson_statistic(tables, log_odds)
             statistics[f"{scale}_shared_sites"] = float(tables[:, 0].sum())
         return statistics
 
@@ -105,7 +124,7 @@ class Tables:
         sd, funnel = self.cell.effect_sd, None
         if sd and len(self._parts(dataset)["effect"][0]):
             first = self.effects(draws, dataset, np.random.default_rng(0), limit=1)
-            linear = self._betas(draws) @ dataset["design"][0]
+            linear = self._linear(draws, dataset, 1)[:, 0]
             effect = first["log_odds"][:, 0] - linear if sd == "sigma_pair" else first["route_effect"][:, 0]
             funnel = sd, draws[sd], effect
         return draw_figures(draws["log_odds"], truth.get("log_odds"), funnel)

@@ -28,7 +28,7 @@ def _step(n: int) -> float:
 
 
 @kernel
-def _mode(k: int, m1: int, m2: int, n: int, centre: float, sd: float) -> tuple[float, float, float]:
+def most_probable(k: int, m1: int, m2: int, n: int, centre: float, sd: float) -> tuple[float, float, float]:
     """The most probable log odds of a row, with the log pmf and its slope there."""
     precision = 1 / (sd * sd)
     x = centre
@@ -50,7 +50,7 @@ def _mode(k: int, m1: int, m2: int, n: int, centre: float, sd: float) -> tuple[f
 def _around_mode(tables: np.ndarray, row: int, centre: float, sd: float) -> tuple[float, float, float]:
     """A row's log-likelihood, with the first two moments of its standardised effect."""
     k, m1, m2, n = tables[row, 0], tables[row, 1], tables[row, 2], tables[row, 3]
-    mode, top, _ = _mode(k, m1, m2, n, centre, sd)
+    mode, top, _ = most_probable(k, m1, m2, n, centre, sd)
     top -= 0.5 * ((mode - centre) / sd) ** 2
     step = 1 / math.sqrt(1 / _step(n) ** 2 + 1 / sd**2)
     if k == min(m1, m2) or k == max(0, m1 + m2 - n):
@@ -263,7 +263,7 @@ def draw_effects(tables: np.ndarray, centres: np.ndarray, sds: np.ndarray, rng: 
         k, m1, m2, n = tables[row, 0], tables[row, 1], tables[row, 2], tables[row, 3]
         for draw in range(len(sds)):
             centre, sd = centres[draw, row], max(sds[draw], _SMALLEST_SD)
-            mode, top, slope = _mode(k, m1, m2, n, centre, sd)
+            mode, top, slope = most_probable(k, m1, m2, n, centre, sd)
             while True:
                 x = centre + sd * (sd * slope + rng.standard_normal())
                 gap = top + slope * (x - mode) - log_pmf(k, m1, m2, n, x)[0]

@@ -1,11 +1,11 @@
 """The config of the syntopy models."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, Domain
-from harness.core.schema import Cell, Count, ModelSettings, Positive, Probability, Section
+from harness.core.schema import Cell, Count, ModelSettings, Positive, Prior, Probability, Section
 from harness.families.schema import ShippedCell, check_truth
 from harness.families.syntopy.settings import PREDICTORS, SyntopyData
 
@@ -15,16 +15,21 @@ if TYPE_CHECKING:
 _ROUTE_DESIGN = ("routes_mean", "routes_size", "rate_alpha", "rate_beta", "predictor_sd")
 _SYMPATRY_DESIGN = ("sympatry_alpha", "sympatry_beta")
 _STOP_DESIGN = ("stops", "local_concentration", "local_rate_min", "local_rate_max", "min_margin")
+# Not in conf/, where it would enter the design of every baseline, with species or without.
+_SPECIES_PRIOR = {"dist": "Exponential", "lam": 1.0}
 
 
 class SyntopyModel(ModelSettings):
     scale: Literal["route", "stop", "joint"]
     pair_effect: bool
+    species_effect: bool | None = None
+    """None: wherever the pairs' species are known."""
     latent: Literal["integrated", "noncentered", "centered"]
 
 
 class SyntopyDesign(Section):
     num_pairs: Annotated[Count, Field(le=100_000)] | None
+    num_species: Annotated[Count, Field(ge=2, le=1000)] | None = None
     detection: Probability
     routes_mean: Annotated[Positive, Field(le=10_000)]
     routes_size: Annotated[Positive, Field(ge=0.1)]
@@ -61,8 +66,22 @@ class SyntopyCell(ShippedCell):
             return "sigma_route"
         return "sigma_pair" if self.model.pair_effect else None
 
+    @property
+    def knows_species(self) -> bool:
+        return self.data.names_species if self.data.path else self.design.num_species is not None
+
+    @property
+    def has_species_effect(self) -> bool:
+        return self.knows_species and self.model.scale == "route" and self.model.species_effect is not False
+
     def domains(self) -> dict[str, Domain]:
-        return dict.fromkeys(self.betas, REAL) | ({self.effect_sd: NON_NEGATIVE} if self.effect_sd else {})
+        sds = filter(None, ("sigma_species" if self.has_species_effect else None, self.effect_sd))
+        return dict.fromkeys(self.betas, REAL) | dict.fromkeys(sds, NON_NEGATIVE)
+
+    def as_observed(self) -> Self:
+        """As in `posterior_sbc`, the species keep their fitted effects, so that a check sees what those leave."""
+        cell = super().as_observed()
+        return cell.model_copy(update={"mode": "posterior_sbc"}) if self.has_species_effect else cell
 
     def prior_key(self, parameter: str) -> str:
         return parameter if parameter in self.priors else "beta"
@@ -86,13 +105,43 @@ class SyntopyCell(ShippedCell):
         if self.model.scale == "stop":
             keys = [f"data.columns.{key}" for key in ("k", "m1", "m2", "N")]
             idle |= dict.fromkeys(keys, "stop tables use k_stops, m1_stops, m2_stops and S_total")
-        if self.data.layout != "presence":
-            keys = [f"data.{key}" for key in self.data.given() if key != "sheet"]
+        if not self.knows_species:
+            keys = ["truth.sigma_species", "model.species_effect"]
+            idle |= dict.fromkeys(keys, "the pairs have no species; set design.num_species or data.columns.species")
+        if not self.data.is_survey:
+            keys = [f"data.{key}" for key in self.data.given() if key not in ("sheet", "columns.species")]
             idle |= dict.fromkeys(keys, "it applies to data.layout=presence")
         if self.data.path:
             keys = [f"design.{key}" for key in (*_ROUTE_DESIGN, *_SYMPATRY_DESIGN, *_STOP_DESIGN)]
             idle |= dict.fromkeys(keys, "margins and predictors come from data.path")
+            idle["design.num_species"] = "the species come from data.path"
         return idle
+
+    @field_validator("priors", mode="before")
+    @classmethod
+    def _complete_species_prior(cls, priors: Any) -> Any:
+        given = priors.get("sigma_species") if isinstance(priors, dict) else None
+        if isinstance(given, dict) and "dist" not in given:
+            return priors | {"sigma_species": _SPECIES_PRIOR | given}
+        return priors
+
+    def check_priors(self, defaults: dict[str, Any]) -> None:
+        super().check_priors({"sigma_species": _SPECIES_PRIOR} | defaults)
+
+    def _check_species(self) -> None:
+        model, data = self.model, self.data
+        if data.columns.species is not None and isinstance(data.columns.species, list) == data.is_survey:
+            wanted = "a survey has one column of species" if data.is_survey else "name two columns, as in [sp1,sp2]"
+            raise ValueError(f"data.columns.species: {wanted}")
+        if model.scale != "route" and (model.species_effect or isinstance(data.columns.species, list)):
+            key = "model.species_effect" if model.species_effect else "data.columns.species"
+            raise ValueError(f"{key}: species effects belong to syntopy_route alone, not to {model.name}")
+        if model.species_effect and not self.knows_species:
+            raise ValueError(
+                f"model.species_effect: needs {'data.columns.species' if data.path else 'design.num_species'}"
+            )
+        if self.has_species_effect:
+            self.priors.setdefault("sigma_species", Prior.model_validate(_SPECIES_PRIOR))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -113,9 +162,10 @@ class SyntopyCell(ShippedCell):
             raise ValueError("data.stops_path: syntopy_joint needs it, and the other models take none")
         if data.layout == "presence" and (model.scale != "route" or self.predictors):
             raise ValueError("data.layout: a presence matrix suits syntopy_route, without predictors")
-        if data.layout == "presence":
+        if data.is_survey:
             data.check()
-        sds = dict.fromkeys(("sigma_route", "sigma_pair"), NON_NEGATIVE)
+        self._check_species()
+        sds = dict.fromkeys(("sigma_route", "sigma_pair", "sigma_species"), NON_NEGATIVE)
         check_truth(self.truth, dict.fromkeys(self.betas, REAL) | sds)
         self.require_truths(self.betas)
         for key in self.priors:

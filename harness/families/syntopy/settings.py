@@ -1,6 +1,8 @@
 """The keys that say how a file of pair tables, or of presences, is laid out."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from harness.core.schema import Text
 from harness.families.surveys.settings import Names, SurveyColumns, SurveyData
@@ -10,6 +12,8 @@ MAX_SITES = 1_000_000
 
 
 class SyntopyColumns(SurveyColumns):
+    species: Annotated[list[Text], Field(min_length=2, max_length=2)] | Text | None = None  # type: ignore[assignment]
+    """A survey's one column of species, or a pair table's two."""
     k: Text = "k"
     m1: Text = "m1"
     m2: Text = "m2"
@@ -26,6 +30,14 @@ class SyntopyData(SurveyData):
     layout: Literal["pairs", "presence"] = "pairs"
     predictors: list[Text] | None = None
     columns: SyntopyColumns = SyntopyColumns()
+
+    @property
+    def is_survey(self) -> bool:
+        return self.layout == "presence"
+
+    @property
+    def names_species(self) -> bool:
+        return self.is_survey or self.columns.species is not None
 
     @property
     def predictor_names(self) -> tuple[str, ...]:

@@ -1,7 +1,8 @@
 """Synthetic syntopy data. It shares no code with the likelihood, so that a mistake cannot cancel.
 
 A dataset has `design` (a row of predictors per pair, led by 1), `routes` (a table k, m1, m2, N per
-pair), `stops` (a table per shared route) and `stop_pair` (the pair of each).
+pair), `stops` (a table per shared route) and `stop_pair` (the pair of each). Where the species are
+known, it has `species` (two positions per pair) among `species_names`.
 """
 
 import math
@@ -79,20 +80,53 @@ def draw_stop_margins(design: SyntopyDesign, route_margins: np.ndarray, rng: np.
     return np.column_stack([np.maximum(held, design.min_margin), np.full(len(held), design.stops)])
 
 
-def resize(pilot: Arrays, pairs: int, rng: np.random.Generator) -> Arrays:
-    """A pilot with another number of pairs: whole copies, then a sample of pairs without replacement."""
-    have = len(pilot["design"])
-    chosen = np.concatenate([np.tile(np.arange(have), pairs // have), rng.permutation(have)[: pairs % have]])
+def _sample_of(have: int, wanted: int, rng: np.random.Generator) -> np.ndarray:
+    """Whole copies, then a sample without replacement."""
+    return np.concatenate([np.tile(np.arange(have), wanted // have), rng.permutation(have)[: wanted % have]])
+
+
+def draw_species(species: int, pairs: int, rng: np.random.Generator) -> Arrays:
+    """Pairs at random among the species. None comes twice until all have come once."""
+    possible = np.column_stack(np.triu_indices(species, 1))
+    return {"species": possible[_sample_of(len(possible), pairs, rng)], "species_names": np.arange(species).astype(str)}
+
+
+def resize(pilot: Arrays, pairs: int, rng: np.random.Generator, new_species: bool = True) -> Arrays:
+    """A pilot with another number of pairs. With `new_species` for each copy, they are shared no more often."""
+    have, species = len(pilot["design"]), {}
+    chosen = _sample_of(have, pairs, rng)
+    if "species" in pilot and not new_species:
+        species = {"species": pilot["species"][chosen], "species_names": pilot["species_names"]}
+    elif "species" in pilot:
+        copies = pilot["species"][chosen] + (np.arange(pairs) // have * len(pilot["species_names"]))[:, None]
+        used, places = np.unique(copies, return_inverse=True)
+        species = {"species": places.reshape(-1, 2), "species_names": used.astype(str)}
     edges = np.searchsorted(pilot["stop_pair"], np.arange(have + 1))
     lengths = np.diff(edges)[chosen]
     stop_pair = np.repeat(np.arange(pairs), lengths)
     rows = np.arange(len(stop_pair)) + (edges[chosen] - np.cumsum(lengths) + lengths)[stop_pair]
-    return {
+    return species | {
         "design": pilot["design"][chosen],
         "routes": pilot["routes"][chosen],
         "stops": pilot["stops"][rows],
         "stop_pair": stop_pair,
     }
+
+
+def draw_log_odds(
+    cell: SyntopyCell, design: np.ndarray, pilot: Arrays | None, parameters: Values, rng: np.random.Generator
+) -> tuple[Arrays, Values]:
+    """The pairs' species, if they have any, and the truth with each pair's log odds."""
+    truth: Values = {"sigma_route": 0.0, "sigma_pair": 0.0, **parameters}
+    log_odds = design @ [truth[name] for name in cell.betas] + truth["sigma_pair"] * rng.standard_normal(len(design))
+    if not cell.knows_species:
+        return {}, truth | {"log_odds": log_odds}
+    source = pilot or draw_species(cell.design.num_species or 0, len(design), rng)
+    species = {name: source[name] for name in ("species", "species_names")}
+    effect = truth.setdefault("sigma_species", 0.0) * rng.standard_normal(len(species["species_names"]))
+    if cell.mode == "posterior_sbc":  # the simulated pairs are of the real species
+        effect = np.asarray(truth.get("species_effect", effect))
+    return species, truth | {"species_effect": effect, "log_odds": log_odds + effect[species["species"]].sum(axis=1)}
 
 
 def simulate(
@@ -106,11 +140,11 @@ def simulate(
     if pilot is None:
         design, margins = draw_pairs(settings, settings.num_pairs or 0, rng)
     else:
-        pilot = resize(pilot, settings.num_pairs, rng) if settings.num_pairs else pilot
+        if settings.num_pairs:
+            pilot = resize(pilot, settings.num_pairs, rng, new_species=cell.mode != "posterior_sbc")
         design, margins = pilot["design"], pilot["routes"][:, 1:]
-    truth: Values = {"sigma_route": 0.0, "sigma_pair": 0.0, **parameters}
-    log_odds = design @ [truth[name] for name in cell.betas] + truth["sigma_pair"] * rng.standard_normal(len(design))
-    route_log_odds = log_odds
+    species, truth = draw_log_odds(cell, design, pilot, parameters, rng)
+    route_log_odds = log_odds = np.asarray(truth["log_odds"])
     if cell.mode == "sbc" and cell.model.scale == "stop":
         # The stop model ignores that the number of shared routes tells of the betas, so it must not.
         other = prior(1, rng)
@@ -128,9 +162,10 @@ def simulate(
         stops = draw_tables(stop_margins, log_odds[stop_pair] + truth["route_effect"], rng)
         stops = record(stops, settings.detection, rng)
     dataset = {"design": design, "routes": routes, "stops": stops, "stop_pair": stop_pair}
-    return dataset, truth | {"log_odds": log_odds}
+    return dataset | species, truth
 
 
 def join(real: Arrays, simulated: Arrays) -> Arrays:
     real = real | {"stop_pair": real["stop_pair"] + len(simulated["design"])}
-    return {name: np.concatenate([value, real[name]]) for name, value in simulated.items()}
+    rows = simulated.keys() - {"species_names"}
+    return {name: np.concatenate([value, real[name]]) if name in rows else value for name, value in simulated.items()}

@@ -1,0 +1,1 @@
+"""The route model with an effect for each species."""

@@ -1,0 +1,56 @@
+"""Runs the Markov chains that are written for one model: tunes them, then draws until the checks pass."""
+
+import math
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from harness.core.records import Arrays, Posterior
+from harness.core.schema import Prior
+from harness.fitters.chains import Chains, Run, sample_chains
+from harness.fitters.settings import ChainSettings
+
+_WINDOWS = np.array([1, 1, 2, 2, 4, 6, 10, 14]) / 40
+_MOST_THINNING = 30
+
+
+class Sampler(Protocol):
+    """A set of chains, which share what they learn while tuning and are independent after."""
+
+    def tune(self, sweeps: int) -> np.ndarray:
+        """Advance and adapt; return the path of the top-level parameters, as (chain, sweep, parameter)."""
+
+    def draw(self, draws: int, thinning: int) -> Arrays:
+        """Shaped (chain, draw, ...)."""
+
+
+def normal_priors(priors: Sequence[Prior]) -> tuple[np.ndarray, np.ndarray] | None:
+    """The means and precisions, if all are normal."""
+    if any(prior.dist != "Normal" or prior.parameters.keys() - {"mu", "sigma"} for prior in priors):
+        return None
+    means = np.array([prior.parameters.get("mu", 0) for prior in priors], float)
+    return means, np.array([prior.parameters.get("sigma", 1) for prior in priors], float) ** -2
+
+
+def _thinning(path: np.ndarray) -> int:
+    """The sweeps between draws that leave about two draws to an effective one."""
+    offsets = path - path.mean(axis=(0, 1))
+    correlation = (offsets[:, 1:] * offsets[:, :-1]).sum(axis=(0, 1)) / ((offsets**2).sum(axis=(0, 1)) + 1e-300)
+    slowest = min(correlation.max(), 0.99)
+    return min(max(math.ceil((1 + slowest) / (1 - slowest) / 2), 1), _MOST_THINNING)
+
+
+def sample(sampler: Sampler, names: Sequence[str], settings: ChainSettings, rng: np.random.Generator) -> Posterior:
+    """Where more draws are needed, the chains go on from where they stopped."""
+    tuned_for, thinning = -1, 1
+
+    def run(asked: Run) -> Chains:
+        nonlocal tuned_for, thinning
+        if asked.tune != tuned_for:
+            for share in _WINDOWS:
+                path = sampler.tune(max(round(share * asked.tune), 4))
+            tuned_for, thinning = asked.tune, _thinning(path)
+        return Chains(sampler.draw(asked.draws, thinning))
+
+    return sample_chains(run, names, settings, rng, "gibbs")
