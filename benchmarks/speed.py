@@ -28,6 +28,15 @@ SCHOOLS = f"{Path(__file__).parents[1] / 'docs/examples/schools.py'}:schools"
 REPLICATES = {"syntopy_route": 5000, "syntopy_stop": 500, "occupancy_known": 200, "occupancy_augmented": 200}
 PEER_DRAWS = {"syntopy_route": 2000, "syntopy_stop": 1000, "occupancy_known": 2000, "occupancy_augmented": 1000}
 
+REPLICATES |= {"syntopy_species": 100, "syntopy_occupancy": 200}
+PEER_DRAWS |= {"syntopy_species": 2000, "syntopy_occupancy": 2000}
+SPECIES = {"design.num_species": 50, "model.pair_effect": True, "truth.sigma_species": 0.4, "truth.sigma_pair": 0.5}
+EFFECTS = ("effect", "species_effect", "psi", "p")
+
+
+def settings_of(name: str) -> dict:
+    return SPECIES if name == "syntopy_species" else {"model": name}
+
 
 def cpu_seconds() -> float:
     children = psutil.Process().children(recursive=True)
@@ -45,9 +54,13 @@ def ours(settings: dict, replicates: int) -> float:
 
 def plain_pymc(name: str) -> float:
     """On the first dataset of our own study."""
-    dataset = Replicator(make_jobs(compose_study({"model": name}).points)[0]).simulate(0).dataset
+    dataset = Replicator(make_jobs(compose_study(settings_of(name)).points)[0]).simulate(0).dataset
     if name == "syntopy_route":
         model = peers.syntopy(dataset["routes"], dataset["design"], row_effects=False)
+    elif name == "syntopy_species":
+        model = peers.syntopy(dataset["routes"], dataset["design"], row_effects=True, species=dataset["species"])
+    elif name == "syntopy_occupancy":
+        model = peers.syntopy_occupancy(dataset["cells"][:, 0], dataset["detections"], 3, dataset["design"])
     elif name == "syntopy_stop":
         model = peers.syntopy(dataset["stops"], dataset["design"][dataset["stop_pair"]], row_effects=True)
     else:
@@ -59,7 +72,7 @@ def plain_pymc(name: str) -> float:
     started = time.process_time()
     trace = nutpie.sample(compiled, draws=PEER_DRAWS[name], chains=2, cores=1, seed=1, progress_bar=False)
     seconds = time.process_time() - started
-    ess = az.ess(trace, var_names=[variable.name for variable in model.free_RVs if variable.name != "effect"])
+    ess = az.ess(trace, var_names=[variable.name for variable in model.free_RVs if variable.name not in EFFECTS])
     return seconds * 400 / min(float(value.min()) for value in ess.data_vars.values())
 
 
@@ -83,7 +96,7 @@ def main(cases: list[str]) -> None:
             settings |= {"engine.retries": 0, "engine.target_accept": 0.8}  # the very run that simuk makes
             theirs, own = simuk_on_schools(), ours(settings, 300)
         else:
-            theirs, own = plain_pymc(case), ours({"model": case}, REPLICATES[case])
+            theirs, own = plain_pymc(case), ours(settings_of(case), REPLICATES[case])
         print(f"| `{case}` | {theirs:.3g} s | {1000 * own:.3g} ms | {theirs / own:,.0f}× |", flush=True)
 
 

@@ -68,7 +68,7 @@ def test_the_sparse_factor_solves_as_a_dense_one(seed):
 
 def test_calibration_ranks_the_species_effects(no_figures):
     settings = {"design.num_pairs": 5, "design.num_species": 4, "model.pair_effect": True}
-    results = harness.run(None, settings, mode="sbc", replicates=100, level=0.001)
+    results = harness.run(None, settings, mode="sbc", replicates=150, level=0.001)
     assert results.calibrated and {"sigma_species", "species_effect[2]"} <= set(results.summary["quantity"])
 
 

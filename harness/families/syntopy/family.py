@@ -4,8 +4,9 @@ from functools import partial
 
 from harness.core.domains import NON_NEGATIVE
 from harness.core.protocols import Fitter, Model, PredictiveCheck, Simulator
-from harness.core.records import Arrays, Inputs, Quantity
+from harness.core.records import Inputs, Quantity
 from harness.families.priors import Priors
+from harness.families.syntopy.datasets import coords
 from harness.families.syntopy.fitter import Tables
 from harness.families.syntopy.schema import SyntopyCell
 from harness.families.syntopy.simulate import join, simulate
@@ -22,10 +23,6 @@ _OVERDISPERSED = (
     "The tables are overdispersed, so these intervals are too narrow. "
     "Add a pair effect: model=syntopy_route model.pair_effect=true."
 )
-
-
-def coords(dataset: Arrays) -> dict[str, list[str]]:
-    return {dim: list(dataset[key]) for dim, key in (("pair", "names"), ("species", "species_names")) if key in dataset}
 
 
 def assemble(cell: SyntopyCell, inputs: Inputs) -> Model:

@@ -42,6 +42,15 @@ class _Tables:
         )
 
 
+def read_design(sheet: Sheet, data: SyntopyData) -> tuple[np.ndarray, list[int]]:
+    """A row of predictors per pair, led by 1, and the columns that they came from."""
+    predictors = [sheet.column(name, "data.predictors") for name in data.predictor_names]
+    design = np.ones((len(sheet), 1 + len(predictors)))
+    for position, column in enumerate(predictors, start=1):
+        design[:, position] = sheet.numbers([column])[:, 0]
+    return design, predictors
+
+
 def _tables(sheet: Sheet, data: SyntopyData, roles: tuple[str, ...]) -> _Tables:
     columns = [sheet.column(getattr(data.columns, role), f"data.columns.{role}") for role in roles]
     everywhere = range(len(sheet.header))
@@ -61,10 +70,7 @@ def _tables(sheet: Sheet, data: SyntopyData, roles: tuple[str, ...]) -> _Tables:
         (k < m1 + m2 - n, 0, f"is below {roles[1]} + {roles[2]} - {roles[3]}"),
     ):
         sheet.refuse(wrong, [columns[column]], f"{{}} {problem}, so the table is impossible")
-    predictors = [sheet.column(name, "data.predictors") for name in data.predictor_names]
-    design = np.ones((len(counts), 1 + len(predictors)))
-    for position, column in enumerate(predictors, start=1):
-        design[:, position] = sheet.numbers([column])[:, 0]
+    design, predictors = read_design(sheet, data)
     usual = "pair_id" if sheet.find("pair_id") is not None else None
     pair = named_columns(sheet, data.columns.pair or usual, "pair")
     return _Tables(sheet, counts.astype(np.int64), design, predictors, pair)
@@ -107,7 +113,7 @@ def _join(routes: _Tables, stops: _Tables, group: np.ndarray, first: np.ndarray)
     return np.array([position.get(key, -1) for key in wanted])
 
 
-def _describe(tables: np.ndarray, what: str) -> str:
+def describe_tables(tables: np.ndarray, what: str) -> str:
     _, m1, m2, n = tables.T
     fixed = int((np.maximum(0, m1 + m2 - n) == np.minimum(m1, m2)).sum())
     return f"{counted(len(tables), what)} of up to {n.max()} sites, {fixed} uninformative (only one k possible)"
@@ -124,7 +130,7 @@ def species_of_pairs(sheet: Sheet, columns: list[int]) -> tuple[np.ndarray, list
     return pairs, names
 
 
-def _named(pairs: np.ndarray, species: Sequence[str]) -> dict[str, np.ndarray]:
+def named_pairs(pairs: np.ndarray, species: Sequence[str]) -> dict[str, np.ndarray]:
     names = pd.Series([f"{species[first]} & {species[second]}" for first, second in pairs.tolist()])
     turn = names.groupby(names).cumcount() + 1  # a pair may have a table for each of several regions
     names = names.where(turn == 1, names + " (" + turn.astype(str) + ")")
@@ -142,23 +148,23 @@ def _pairs_of_species(data: SyntopyData) -> tuple[dict[str, np.ndarray], list[st
     first, second = np.triu_indices(len(species), 1)
     products = (present @ present.T, present @ surveyed.T, surveyed @ present.T, surveyed @ surveyed.T)
     tables = np.stack([product[first, second] for product in products], axis=1).astype(np.int64)
-    dataset: dict[str, np.ndarray] = _named(np.column_stack([first, second]), species) | {
+    dataset: dict[str, np.ndarray] = named_pairs(np.column_stack([first, second]), species) | {
         "design": np.ones((len(tables), 1)),
         "routes": tables,
         "presence": np.where(surveyed, present, -1).astype(np.int8),
     }
-    return dataset, [survey.describe(with_visits=survey.visits.max() > 1), _describe(tables, "pair table")]
+    return dataset, [survey.describe(with_visits=survey.visits.max() > 1), describe_tables(tables, "pair table")]
 
 
 def _pairs_of_tables(data: SyntopyData, scale: str) -> tuple[dict[str, np.ndarray], list[str]]:
     sheet = read_sheet(data.path or "", "data.path", data.sheet)
     routes = None if scale == "stop" else _tables(sheet, data, _ROUTE_COLUMNS)
-    read = [_describe(routes.counts, "pair table")] if routes else []
+    read = [describe_tables(routes.counts, "pair table")] if routes else []
     notes = [f"Predictors: {', '.join(data.predictor_names) or 'none'}", *sheet.notes]
     if routes and scale == "route":
         dataset = {"design": routes.design, "routes": routes.counts}
         if columns := named_columns(sheet, data.columns.species, "species"):
-            dataset |= _named(*species_of_pairs(sheet, columns))
+            dataset |= named_pairs(*species_of_pairs(sheet, columns))
             read.append(f"The pairs are made of {counted(len(dataset['species_names']), 'species')}")
         return dataset, read + notes
     stops = _tables(
@@ -169,7 +175,7 @@ def _pairs_of_tables(data: SyntopyData, scale: str) -> tuple[dict[str, np.ndarra
     design, counts = (routes.design, routes.counts) if routes else (stops.design[:0], stops.counts[:0])
     alone = np.flatnonzero(row < 0)
     row[alone] = len(design) + np.arange(len(alone))
-    read += [f"{_describe(stops.counts, 'stop table')}, from {counted(len(first), 'pair')}", grouped]
+    read += [f"{describe_tables(stops.counts, 'stop table')}, from {counted(len(first), 'pair')}", grouped]
     if routes and len(alone):
         read.append(f"There is no route table for {counted(len(alone), 'pair')} with stop tables")
     order = np.argsort(row[group], kind="stable")

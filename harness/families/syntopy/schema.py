@@ -1,18 +1,20 @@
 """The config of the syntopy models."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, Domain
 from harness.core.schema import Cell, Count, ModelSettings, Positive, Prior, Probability, Section
 from harness.families.schema import ShippedCell, check_truth
+from harness.families.surveys.settings import Visits, listed
 from harness.families.syntopy.settings import PREDICTORS, SyntopyData
 
 if TYPE_CHECKING:
     from harness.core.records import Inputs
 
 _ROUTE_DESIGN = ("routes_mean", "routes_size", "rate_alpha", "rate_beta", "predictor_sd")
+VISIT_DESIGN = ("sites", "visits", "detection_alpha", "detection_beta")
 _SYMPATRY_DESIGN = ("sympatry_alpha", "sympatry_beta")
 _STOP_DESIGN = ("stops", "local_concentration", "local_rate_min", "local_rate_max", "min_margin")
 # Not in conf/, where it would enter the design of every baseline, with species or without.
@@ -30,7 +32,11 @@ class SyntopyModel(ModelSettings):
 class SyntopyDesign(Section):
     num_pairs: Annotated[Count, Field(le=100_000)] | None
     num_species: Annotated[Count, Field(ge=2, le=1000)] | None = None
-    detection: Probability
+    detection: Probability | None
+    sites: Annotated[Count, Field(le=100_000)] | None = None
+    visits: Visits | None = None
+    detection_alpha: Positive | None = None
+    detection_beta: Positive | None = None
     routes_mean: Annotated[Positive, Field(le=10_000)]
     routes_size: Annotated[Positive, Field(ge=0.1)]
     rate_alpha: Positive
@@ -50,7 +56,8 @@ class SyntopyCell(ShippedCell):
     design: SyntopyDesign
     data: SyntopyData
 
-    sizes = ("num_pairs",)
+    sizes: ClassVar[tuple[str, ...]] = ("num_pairs",)
+    other_priors: ClassVar[tuple[str, ...]] = ()
 
     @property
     def predictors(self) -> tuple[str, ...]:
@@ -89,6 +96,8 @@ class SyntopyCell(ShippedCell):
     def can_fit(self, source: Cell) -> bool:
         if not isinstance(source, SyntopyCell) or source.betas != self.betas:
             return False
+        if self.has_species_effect and not source.knows_species:
+            return False
         has_routes = source.model.scale != "stop" or source.data.path is None
         return (has_routes or self.model.scale == "stop") and (
             source.model.scale != "route" or self.model.scale == "route"
@@ -96,11 +105,13 @@ class SyntopyCell(ShippedCell):
 
     def idle_keys(self) -> dict[str, str]:
         idle = super().idle_keys()
+        idle |= {f"design.{key}": f"{self.model.name} simulates no visits" for key in VISIT_DESIGN}
         if self.effect_sd is None:
             idle["model.latent"] = "this model has no random effect"
         if self.model.scale == "route":
             keys = ["truth.sigma_route", *(f"design.{key}" for key in _STOP_DESIGN)]
-            keys += [f"data.columns.{key}" for key in ("k_stops", "m1_stops", "m2_stops", "S_total", "pair")]
+            keys += [f"data.columns.{key}" for key in ("k_stops", "m1_stops", "m2_stops", "S_total")]
+            keys += [] if self.data.pairs_path else ["data.columns.pair"]
             idle |= dict.fromkeys(keys, f"{self.model.name} sees no stops")
         if self.model.scale == "stop":
             keys = [f"data.columns.{key}" for key in ("k", "m1", "m2", "N")]
@@ -110,7 +121,7 @@ class SyntopyCell(ShippedCell):
             idle |= dict.fromkeys(keys, "the pairs have no species; set design.num_species or data.columns.species")
         if not self.data.is_survey:
             keys = [f"data.{key}" for key in self.data.given() if key not in ("sheet", "columns.species")]
-            idle |= dict.fromkeys(keys, "it applies to data.layout=presence")
+            idle |= dict.fromkeys(keys, "it applies to data.layout=presence or data.pairs_path")
         if self.data.path:
             keys = [f"design.{key}" for key in (*_ROUTE_DESIGN, *_SYMPATRY_DESIGN, *_STOP_DESIGN)]
             idle |= dict.fromkeys(keys, "margins and predictors come from data.path")
@@ -132,6 +143,7 @@ class SyntopyCell(ShippedCell):
         model, data = self.model, self.data
         if data.columns.species is not None and isinstance(data.columns.species, list) == data.is_survey:
             wanted = "a survey has one column of species" if data.is_survey else "name two columns, as in [sp1,sp2]"
+            wanted += "; those of data.pairs_path go in data.columns.pair" if data.pairs_path else ""
             raise ValueError(f"data.columns.species: {wanted}")
         if model.scale != "route" and (model.species_effect or isinstance(data.columns.species, list)):
             key = "model.species_effect" if model.species_effect else "data.columns.species"
@@ -162,20 +174,26 @@ class SyntopyCell(ShippedCell):
             raise ValueError("data.stops_path: syntopy_joint needs it, and the other models take none")
         if data.layout == "presence" and (model.scale != "route" or self.predictors):
             raise ValueError("data.layout: a presence matrix suits syntopy_route, without predictors")
+        if data.pairs_path is not None and (model.scale != "route" or data.layout == "presence"):
+            raise ValueError("data.pairs_path: suits syntopy_occupancy and syntopy_route, without data.layout=presence")
+        if data.pairs_path is not None and data.columns.pair is not None and len(listed(data.columns.pair)) != 2:
+            raise ValueError("data.columns.pair: name the two columns of species in data.pairs_path, as in [sp1,sp2]")
         if data.is_survey:
             data.check()
         self._check_species()
         sds = dict.fromkeys(("sigma_route", "sigma_pair", "sigma_species"), NON_NEGATIVE)
         check_truth(self.truth, dict.fromkeys(self.betas, REAL) | sds)
         self.require_truths(self.betas)
+        known = ["beta", *self.betas, *sds, *self.other_priors]
         for key in self.priors:
-            if key not in ("beta", *self.betas, *sds):
-                raise ValueError(f"priors.{key}: unknown key; choose from beta, {', '.join([*self.betas, *sds])}")
+            if key not in known:
+                raise ValueError(f"priors.{key}: unknown key; choose from {', '.join(known)}")
         return self
 
     def load_inputs(self) -> "Inputs":
         if self.data.path is None:
             return super().load_inputs()
         from harness.families.syntopy.files import read_pairs  # pandas is slow to import
+        from harness.families.syntopy.pair_surveys import read_listed_pairs
 
-        return read_pairs(self.data, self.model.scale)
+        return read_listed_pairs(self.data) if self.data.pairs_path else read_pairs(self.data, self.model.scale)

@@ -27,13 +27,15 @@ class SyntopyColumns(SurveyColumns):
 
 class SyntopyData(SurveyData):
     stops_path: Text | None = None
+    pairs_path: Text | None = None
+    """With it, `path` is a survey with repeat visits, and this lists the pairs."""
     layout: Literal["pairs", "presence"] = "pairs"
     predictors: list[Text] | None = None
     columns: SyntopyColumns = SyntopyColumns()
 
     @property
     def is_survey(self) -> bool:
-        return self.layout == "presence"
+        return self.layout == "presence" or self.pairs_path is not None
 
     @property
     def names_species(self) -> bool:

@@ -45,9 +45,9 @@ def draw_tables(margins: np.ndarray, log_odds: np.ndarray, rng: np.random.Genera
     return _invert(np.ascontiguousarray(margins), log_odds, rng.random(len(margins)))
 
 
-def record(tables: np.ndarray, detection: float, rng: np.random.Generator) -> np.ndarray:
+def record(tables: np.ndarray, detection: float | None, rng: np.random.Generator) -> np.ndarray:
     """The tables as counted when each presence is recorded with probability `detection`."""
-    if detection == 1:
+    if detection is None or detection == 1:
         return tables
     k, m1, m2, n = tables.T
     first = rng.binomial(k, detection)
@@ -106,6 +106,7 @@ def resize(pilot: Arrays, pairs: int, rng: np.random.Generator, new_species: boo
     stop_pair = np.repeat(np.arange(pairs), lengths)
     rows = np.arange(len(stop_pair)) + (edges[chosen] - np.cumsum(lengths) + lengths)[stop_pair]
     return species | {
+        "origin": chosen,
         "design": pilot["design"][chosen],
         "routes": pilot["routes"][chosen],
         "stops": pilot["stops"][rows],

@@ -16,6 +16,7 @@ from harness.families.syntopy.ellipse import (
     shrink,
     squared_length,
 )
+from harness.families.syntopy.estimators import empirical_log_odds
 from harness.families.syntopy.species.envelope import arrange
 from harness.families.syntopy.species.surrogate import Problem, Surrogate, condition, pull_back, remainder, standardise
 from harness.fitters.settings import ChainSettings
@@ -126,14 +127,6 @@ def _advance(
     return path, mean
 
 
-def _first_parabolas(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From each table's log odds ratio, with a half added to every count."""
-    k, m1, m2, n = tables.T
-    cells = np.array([k, n - m1 - m2 + k, m1 - k, m2 - k]) + 0.5
-    weight = (np.maximum(0, m1 + m2 - n) < np.minimum(m1, m2)) / (1 / cells).sum(axis=0)
-    return weight * np.log(cells[0] * cells[1] / (cells[2] * cells[3])), weight
-
-
 class SpeciesSampler:
     def __init__(
         self,
@@ -154,7 +147,8 @@ class SpeciesSampler:
         cubics = np.full((rows, 64 if rows <= 1000 else 16, 5), np.nan)
         pairs = np.ascontiguousarray(np.sort(self._place[dataset["species"]], axis=1))
         self._problem = Problem(tables, design, pairs, *beta_priors, sd_priors, knots, cubics)
-        self._surrogate = Surrogate(*_first_parabolas(tables), factor, np.empty(species + betas), np.empty((3, rows)))
+        log_odds, weight = empirical_log_odds(tables)
+        self._surrogate = Surrogate(weight * log_odds, weight, factor, np.empty(species + betas), np.empty((3, rows)))
         self._reference = Reference(np.full(sds, 0.8), 0.3 * np.eye(sds))
         self._chains = [
             _Chain(rng.uniform(0.5, 1.1, sds), np.full(species + betas, np.nan), np.zeros((3, rows)), np.array([0.4]))

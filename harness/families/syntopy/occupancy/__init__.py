@@ -1,0 +1,1 @@
+"""Syntopy from repeat visits, where a species that is present may be missed."""

@@ -1,0 +1,8 @@
+description: When does it pay to correct for missed presences?
+replicates: 400
+simulate_with.model: syntopy_occupancy
+design.num_pairs: 60
+grid:
+  model: [syntopy_occupancy, syntopy_route]
+  design.visits: [2, 4]
+  design.detection: [0.2, 0.4, 0.6, 0.8]
