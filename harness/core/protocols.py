@@ -44,6 +44,8 @@ class Fitter:
     """The draws that the last three read. They serve any other fitter that gives these."""
     takes: Callable[[Arrays], Arrays] = lambda dataset: dataset
     """Another model's dataset, as this one's."""
+    pointwise: Callable[[Arrays, Arrays], Arrays] = lambda draws, dataset: {}
+    """Each draw's log-likelihood of each unit that cross-validation may leave out, under the name of their dim."""
 
 
 @dataclass(frozen=True)

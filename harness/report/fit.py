@@ -61,9 +61,10 @@ def to_tree(single: SingleFit) -> xr.DataTree:
     shaped = {_safe(name): v.reshape(chains, len(v) // chains, *v.shape[1:]) for name, v in single.draws.items()}
     if not shaped:
         return xr.DataTree.from_dict({"posterior": xr.Dataset()})
-    return az.from_dict(
-        {"posterior": shaped}, coords=coords, dims={_safe(name): list(own) for name, own in dims.items()}
-    )
+    pointwise = {f"by_{dim}": value.reshape(chains, -1, value.shape[1]) for dim, value in single.pointwise.items()}
+    dims |= {f"by_{dim}": (dim,) for dim in single.pointwise}
+    groups = {"posterior": shaped} | ({"log_likelihood": pointwise} if pointwise else {})
+    return az.from_dict(groups, coords=coords, dims={_safe(name): list(own) for name, own in dims.items()})
 
 
 def posterior_table(single: SingleFit) -> pd.DataFrame:

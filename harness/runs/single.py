@@ -4,7 +4,7 @@ import contextlib
 import logging
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ class SingleFit:
     """Every quantity, at the same draws."""
     advice: list[Advice]
     truth: Values
+    pointwise: Arrays = field(default_factory=dict)
 
 
 @contextlib.contextmanager
@@ -59,7 +60,8 @@ def fit_dataset(replicator: Replicator, dataset: Arrays, replicate: int, truth: 
     count = max(_MOST_EFFECTS // max(rows, 1), 400) // posterior.chains * posterior.chains
     kept = thinned(size_of(quantities), count)
     draws = take(quantities, kept) | fitter.effects(take(posterior.draws, kept), dataset, rng, None)
-    return SingleFit(model, dataset, posterior, draws, model.advice(quantities, dataset), truth)
+    pointwise = {} if truth else fitter.pointwise(take(posterior.draws, kept) | draws, dataset)
+    return SingleFit(model, dataset, posterior, draws, model.advice(quantities, dataset), truth, pointwise)
 
 
 def misfits_of(check: pd.DataFrame) -> tuple[Misfit, ...]:

@@ -10,12 +10,12 @@ from harness.core.records import Advice, Arrays, Values
 _CROWDED = 0.01  # the posterior share of richness in the top 2% of slots that raises the flag
 
 
-def advise(slots: int | None, draws: Arrays, dataset: Arrays) -> list[Advice]:
+def advise(slots: int | None, draws: Arrays, dataset: Arrays, is_community: bool = True) -> list[Advice]:
     advice = []
     if not (dataset["counts"] > 1).any():
         cause = "no site had a second visit" if dataset["effort"].max() < 2 else "no species was found twice at a site"
         advice.append(Advice("weakly identified", f"{cause}, so the priors alone tell detection from occurrence"))
-    elif dataset["counts"].any(axis=1).sum() < 3:
+    elif is_community and dataset["counts"].any(axis=1).sum() < 3:
         advice.append(
             Advice("weakly identified", "fewer than three species were detected, so the priors set the community")
         )
@@ -60,8 +60,15 @@ def _statistics(dataset: Arrays, parameters: Values) -> dict[str, float]:
     }
 
 
+def _single_statistics(dataset: Arrays, parameters: Values) -> dict[str, float]:
+    shared = _statistics(dataset, parameters)
+    kept = {name: shared[name] for name in ("detections_per_visit_where_found", "detection_dispersion")}
+    return {"sites_with_a_detection": float((dataset["counts"] > 0).sum()), **kept}
+
+
 _REMEDIES = {
-    "site_richness_dispersion": "Sites differ more than a model without site covariates allows.",
+    "site_richness_dispersion": "Sites differ more than the model allows; add site covariates to model.occurrence.",
     "detection_dispersion": "Detection varies between sites, which the model ignores, so it puts occurrence too low.",
 }
 CHECK = PredictiveCheck(_statistics, _REMEDIES)
+SINGLE_CHECK = PredictiveCheck(_single_statistics, _REMEDIES)

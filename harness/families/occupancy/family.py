@@ -1,33 +1,22 @@
 """The occupancy models, put together for one cell."""
 
+from dataclasses import replace
 from functools import partial
 
-from harness.core.domains import NON_NEGATIVE, UNIT
 from harness.core.protocols import Figures, Fitter, Model, Simulator
 from harness.core.records import Arrays, Inputs, Quantity, Values
-from harness.families.occupancy import checks
+from harness.families.occupancy import checks, covariate_family
 from harness.families.occupancy.fitter import Community
 from harness.families.occupancy.schema import OccupancyCell
-from harness.families.occupancy.simulate import as_seen, join, keeps, simulate
+from harness.families.occupancy.simulate import DERIVED, as_seen, facts, join, keeps, simulate
 from harness.families.priors import Priors
 from harness.fitters.pymc.fitter import fit
-
-_DERIVED = {
-    **dict.fromkeys(("var_detection", "var_occurrence"), Quantity(NON_NEGATIVE)),
-    **dict.fromkeys(("richness", "undetected_share"), Quantity(NON_NEGATIVE, discrete=True)),
-    **dict.fromkeys(("psi", "p"), Quantity(UNIT, ("species",))),
-}
 
 
 def _visited(survey: Arrays) -> Arrays:
     """A site that had no visit is no part of the design."""
     sites = survey["effort"] > 0
     return survey | {name: survey[name][..., sites] for name in ("counts", "visits", "effort")}
-
-
-def _facts(dataset: Arrays, truth: Values) -> dict[str, float]:
-    share = {"undetected_share": float(truth["undetected_share"])} if "undetected_share" in truth else {}
-    return {"species_detected": float(dataset["counts"].any(axis=1).sum()), **share}
 
 
 def _figures(slots: int | None, dataset: Arrays, draws: Arrays, truth: Values) -> Figures:
@@ -37,21 +26,24 @@ def _figures(slots: int | None, dataset: Arrays, draws: Arrays, truth: Values) -
 
 
 def assemble(cell: OccupancyCell, inputs: Inputs) -> Model:
+    if cell.model.is_regression:
+        return covariate_family.assemble(cell, inputs)
     priors, real = Priors(cell.fitted_priors()), inputs.dataset and as_seen(cell, _visited(inputs.dataset))[0]
     community, slots = Community(cell, priors), cell.model.M
     needs = frozenset([*cell.domains(), *(["detection_chance"] if slots else [])])
+    fitter = Fitter(
+        partial(fit, community, cell.engine), community.derive, community.effects, community.log_likelihood, needs
+    )
     return Model(
         Simulator(
             priors.draw,
             partial(simulate, cell, real),
             partial(keeps, cell),
             partial(join, real) if real else None,
-            _facts,
+            facts,
         ),
-        Fitter(
-            partial(fit, community, cell.engine), community.derive, community.effects, community.log_likelihood, needs
-        ),
-        {name: Quantity(domain) for name, domain in cell.domains().items()} | _DERIVED,
+        replace(fitter, pointwise=community.pointwise) if any(cell.model.formulas) else fitter,
+        {name: Quantity(domain) for name, domain in cell.domains().items()} | DERIVED,
         real,
         advice=partial(checks.advise, slots),
         check=checks.CHECK,

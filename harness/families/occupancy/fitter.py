@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 import numpy as np
 import pymc as pm
-from scipy.special import expit, xlogy
+from scipy.special import expit, xlog1py, xlogy
 
 from harness.core.records import Arrays
 from harness.families.occupancy import model
@@ -19,6 +19,11 @@ from harness.fitters.pymc.graphs import padded
 
 def _theta(draws: Arrays) -> np.ndarray:
     return np.column_stack([draws[name] for name in COMMUNITY])
+
+
+def unreal(omega: np.ndarray, log_chance: np.ndarray) -> np.ndarray:
+    """What the log chance of no detection gains because the species may not be real."""
+    return np.logaddexp(0, (np.log1p(-omega) - np.log(omega))[:, None] - log_chance)
 
 
 class Community:
@@ -93,3 +98,21 @@ class Community:
         histories = Histories.of(dataset["counts"][:species], dataset["visits"][:species], 0 * dataset["effort"])
         logits = draw_effects(_theta(draws), histories.kernel_data, histories.kinds, rng)
         return {"psi": expit(logits[..., 1]), "p": expit(logits[..., 0])}
+
+    def pointwise(self, draws: Arrays, dataset: Arrays) -> Arrays:
+        """Each site's chance given the others, to compare with a model that has terms. Each visit counts apart."""
+        counts, visits, effort = dataset["counts"], dataset["visits"], dataset["effort"]
+        total = np.zeros((len(draws["psi"]), len(effort)))
+        for species, (hits, tries) in enumerate(zip(counts, visits, strict=True)):
+            psi, p = draws["psi"][:, species, None], draws["p"][:, species, None]
+            terms = np.log(psi) + xlogy(hits, p) + xlog1py(tries - hits, -p)
+            terms = np.where(hits > 0, terms, np.logaddexp(terms, np.log1p(-psi)))
+            if self.M and (hits > 0).sum() == 1:
+                terms -= unreal(draws["omega"], terms.sum(axis=1, keepdims=True) - terms) * (hits > 0)
+            total += terms
+        for level in np.unique(effort) if self.M else ():
+            others = Histories.of(counts[:0], visits[:0], np.delete(effort, np.argmax(effort == level)))
+            chance = np.exp(community_log_likelihood(_theta(draws), others.kernel_data, False)[0][:, 1])
+            gain = np.log1p(-draws["omega"] * draws["detection_chance"]) - np.log1p(-draws["omega"] * chance)
+            total[:, effort == level] += (self._slots(dataset) - len(counts)) * gain[:, None]
+        return {"site": total}

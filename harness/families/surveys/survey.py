@@ -140,25 +140,38 @@ class Survey:
                 return source.values(column, source.site, len(self.sites), "site")
         return None
 
+    def visit_series(self, name: str) -> np.ndarray | None:
+        """Site × label of `log`, from the columns `wind1`, `wind2` and so on for `wind`, or None if there are none."""
+        if self.log is None:
+            return None
+        labels, pattern = self.log.labels, re.compile(rf"{re.escape(squeezed(name))}(\d+)")
+        for source in self.sources:
+            sheet = source.sheet
+            matches = [(pattern.fullmatch(squeezed(title)), column) for column, title in enumerate(sheet.header)]
+            series = sorted((int(match[1]), column) for match, column in matches if match)
+            if source.visit is not None or not series or sheet.find(name) is not None:
+                continue
+            if "" in labels:
+                raise InputError(f"{sheet.path}: the columns of {name} cannot be matched to visits that have no name")
+            if len(series) != len(labels):
+                raise InputError(f"{sheet.path}: {len(series)} columns of {name} for {len(labels)} visits")
+            # Numbered visits are matched by their numbers, wherever their columns stand.
+            numbers = [int(match[1]) for label in labels if (match := re.fullmatch(r"\D*(\d+)\D*", label))]
+            if sorted(numbers) == [number for number, _ in series]:
+                series.sort(key=lambda one: numbers.index(one[0]))
+            return np.column_stack(
+                [source.values(column, source.site, len(self.sites), "site") for _, column in series]
+            )
+        return None
+
     def visit_values(self, name: str) -> np.ndarray | None:
-        """The same for each entry of `log`. Beside a column per visit, `wind` means `wind1`, `wind2` and so on."""
+        """As `site_values`, for each entry of `log`: from a column of records, or from `visit_series`."""
         if (log := self.log) is None:
             return None
         for source in self.sources:
-            sheet = source.sheet
-            if source.visit is not None:
-                if (column := sheet.find(name)) is not None:
-                    return source.values(column, source.visit, len(log), "visit")
-            elif series := [
-                (int(match[1]), column)
-                for column, title in enumerate(sheet.header)
-                if (match := re.fullmatch(rf"{re.escape(squeezed(name))}(\d+)", squeezed(title)))
-            ]:
-                if len(series) != len(log.labels):
-                    raise InputError(f"{sheet.path}: {len(series)} columns of {name} for {len(log.labels)} visits")
-                columns = [source.values(column, source.site, len(self.sites), "site") for _, column in sorted(series)]
-                return np.column_stack(columns)[log.site, log.label]
-        return None
+            if source.visit is not None and (column := source.sheet.find(name)) is not None:
+                return source.values(column, source.visit, len(log), "visit")
+        return None if (table := self.visit_series(name)) is None else table[log.site, log.label]
 
     def describe(self, with_visits: bool = True) -> str:
         """What was read, a sentence a line."""
