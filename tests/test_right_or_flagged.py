@@ -13,6 +13,7 @@ import harness
 from harness.fitters.pymc.density import Density
 from harness.fitters.pymc.importance import ImportanceSampler
 from harness.fitters.pymc.modes import survey, valid_start
+from harness.fitters.pymc.target import Target
 
 ENGINES = ["auto", "nuts"]
 
@@ -60,7 +61,7 @@ def test_four_modes_get_their_weights(engine):
 
 def test_draws_that_lack_a_mode_are_noticed():
     model, rng = hard_models.squares(), np.random.default_rng(0)
-    found, draws = survey(Density(model, unguarded).at_data(), rng, False), fits(model)[0].draws
+    found, draws = survey(Target.of(Density(model, unguarded)), rng, False), fits(model)[0].draws
     assert len(found.peaks) == 4 and not found.misses_a_mode(draws, rng)
     assert found.misses_a_mode({"x": draws["x"][draws["x"].max(axis=1) > 0]}, rng)
 
@@ -99,7 +100,7 @@ def test_a_funnel_that_cannot_be_undone_is_flagged():
 
 
 @pytest.mark.parametrize("name", ["autoregression", "n_mixture"])
-def test_every_replicate_fits_and_the_model_passes(name):
+def test_every_replicate_fits_and_the_model_passes(name, no_figures):
     results = harness.sbc(getattr(hard_models, name), engine="auto", replicates=150, level=0.001, n_jobs=1)
     assert results.calibrated and results.cells["n_failed"][0] == 0
 
@@ -115,7 +116,7 @@ def test_a_start_is_found_where_no_draw_of_the_prior_suits_the_data():
     with pm.Model() as model:
         pm.Binomial("y", pm.Poisson("animals", 3, shape=30, initval=np.ones(30, int))[:, None], 0.5, observed=counts)
         pm.Uniform("lengths", 0, pm.HalfNormal("longest"), observed=[1.0, 90.0])
-    start = valid_start(Density(model, unguarded).at_data(), np.random.default_rng(0))
+    start = valid_start(Target.of(Density(model, unguarded)), np.random.default_rng(0))
     assert np.exp(start[0]) > 90 and (start[1:] >= counts.max(axis=1)).all()
 
 

@@ -1,8 +1,5 @@
 # @package _global_
 # Chosen by setting model.function, or model.simulator and model.fitter.
-defaults:
-  - override /engine: nuts
-
 schema: harness.families.own.schema:OwnCell
 
 model:

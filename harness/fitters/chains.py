@@ -82,7 +82,9 @@ def sample_chains(
             request = replace(request, draws=draws - length, continues=True)
             continue
         replaced.append(checks)
-        request = replace(request, draws=draws, may_shorten=False, continues=False)
+        request = replace(request, draws=draws, continues=False)
+        if "r_hat" in checks.flags:
+            request = replace(request, may_shorten=False)
         if "divergences" in checks.flags:
             request = replace(request, target_accept=1 - (1 - request.target_accept) / 4)
         if can_lengthen:

@@ -190,11 +190,11 @@ def dot(a: np.ndarray, a_start: int, b: np.ndarray, b_start: int, length: int) -
 
 @kernel
 def polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    """By Horner's rule, from the highest power down."""
-    result = splat(coefficients[0])
-    for index in range(1, len(coefficients)):
-        result = multiply_add(result, x, coefficients[index])
-    return result
+    """Of an even number of coefficients, from the highest power down. Odd and even powers go side by side."""
+    odd, even, square = splat(coefficients[0]), splat(coefficients[1]), x * x
+    for index in range(2, len(coefficients), 2):
+        odd, even = multiply_add(odd, square, coefficients[index]), multiply_add(even, square, coefficients[index + 1])
+    return multiply_add(odd, x, even)
 
 
 def aligned_zeros(size: int) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Importance sampling where it passes its checks, and NUTS elsewhere."""
 
-import logging
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,17 +8,18 @@ from pytensor.graph.traversal import ancestors
 
 from harness.core.records import Arrays, Posterior
 from harness.fitters.pymc.batched import BatchedModel, initial_point
-from harness.fitters.pymc.density import RangeTooShort, Target
 from harness.fitters.pymc.engine import Compiling
+from harness.fitters.pymc.fallbacks import or_else
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.importance import ImportanceSampler
 from harness.fitters.pymc.kernel_op import KernelOp
 from harness.fitters.pymc.modes import Survey
 from harness.fitters.pymc.nuts import Nuts
+from harness.fitters.pymc.target import Target
 from harness.fitters.settings import ChainSettings
 
 MAX_DIMENSION = 16
-log = logging.getLogger("harness")
+_HANDOVER = "NUTS takes over from importance sampling"
 
 
 def _suits_importance(model: pm.Model) -> bool:
@@ -51,7 +50,7 @@ class _Recorded:
         return self._density.log_priors.data_key()
 
     def log_priors(self, points: np.ndarray) -> list[np.ndarray]:
-        return self._density.at_data().link_whole(self._density.log_priors)(points)
+        return Target.of(self._density).link_whole(self._density.log_priors)(points)
 
 
 class Auto(Nuts):
@@ -61,7 +60,7 @@ class Auto(Nuts):
         self._batched = None
         # Kernels share work across a batch of points, which a recorded program would give them one by one.
         if self._importance and one_mode and not model.discrete_value_vars and _has_kernels(model):
-            with compiling("importance"), suppress(Exception):
+            with compiling("importance"), or_else(_HANDOVER):
                 self._batched = BatchedModel(model, initial_point(model))
 
     def _weighed(self, found: Survey, target_ess: int, rng: np.random.Generator) -> Posterior | None:
@@ -75,21 +74,15 @@ class Auto(Nuts):
         return replace(posterior, draws=target.draws(points, rng), ess=ess)
 
     def _fit(self, found: Survey, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
-        try:
-            posterior = None if self._batched else self._weighed(found, settings.target_ess, rng)
-        except RangeTooShort:
-            raise
-        except Exception:
-            log.debug("Importance sampling failed, so NUTS takes over", exc_info=True)
-            posterior = None
-        return posterior or super()._fit(found, settings, rng)
+        with or_else(_HANDOVER):
+            if not self._batched and (posterior := self._weighed(found, settings.target_ess, rng)):
+                return posterior
+        return super()._fit(found, settings, rng)
 
     def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
         if self._importance and self._batched:
             set_data(self.model, data)
-            try:
+            with or_else(_HANDOVER):
                 if weighed := self._importance.sample(self._batched, settings.target_ess, rng):
                     return weighed[0]
-            except Exception:
-                log.debug("Importance sampling failed, so NUTS takes over", exc_info=True)
         return super().sample(data, settings, rng)

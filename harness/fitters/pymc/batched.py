@@ -9,12 +9,13 @@ import pytensor.tensor as pt
 from pytensor.graph import graph_replace, rewrite_graph, vectorize_graph
 
 from harness.core.records import Arrays
+from harness.fitters.pymc.graphs import interpreted
 
 STABLE = ("canonicalize", "stabilize", "local_check_parameter_to_ninf_switch")
 
 
 def initial_point(model: pm.Model) -> Arrays:
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+    with interpreted():
         return model.initial_point(random_seed=0)
 
 

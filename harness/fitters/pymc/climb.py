@@ -111,6 +111,10 @@ def curvature(gradient: Linked, point: np.ndarray, steps: np.ndarray | None = No
     return (changes + changes.T) / 2
 
 
+def diagonal_of(curvature: np.ndarray) -> np.ndarray:
+    return curvature.diagonal() if curvature.ndim == 2 else curvature
+
+
 @dataclass(frozen=True)
 class Peak:
     """A normal approximation: sds along the axes, then orthonormal directions with a further factor for each."""
@@ -121,6 +125,8 @@ class Peak:
     directions: np.ndarray
     factors: np.ndarray
     is_near_normal: bool = False
+    drift: float = 0.0
+    """How many sds the mass lies from the peak, along the axis where that is most."""
 
     @cached_property
     def metric(self) -> Metric:
@@ -139,9 +145,8 @@ class Peak:
         return (whitened + (whitened @ self.directions.T * (self.factors - 1)) @ self.directions) * self.scale
 
 
-def _normal(gradient: Linked, summit: Summit, steps: np.ndarray | None) -> Peak:
-    precision = curvature(gradient, summit.point, steps)
-    own = np.abs(precision.diagonal() if precision.ndim == 2 else precision)
+def normal_of(summit: Summit, precision: np.ndarray) -> Peak:
+    own = np.abs(diagonal_of(precision))
     scale = np.where(own > 1e-24, own, 1.0) ** -0.5
     if precision.ndim == 1:
         return Peak(summit.point, summit.height, scale, np.zeros((0, len(scale))), np.zeros(0))
@@ -165,8 +170,11 @@ def _tried_out(gradient: Linked, summit: Summit, rng: np.random.Generator) -> Pe
     """A normal approximation whose own draws bear it out."""
     size, steps = len(summit.point), None
     for _ in range(4):
-        peak = _normal(gradient, summit, steps)
-        results = gradient.flat(peak.centre + peak.spread(rng.standard_normal((24, size))))
+        peak = normal_of(summit, curvature(gradient, summit.point, steps))
+        offsets = peak.spread(rng.standard_normal((16, size)))
+        results = gradient.flat(peak.centre + np.vstack([offsets, -offsets]))
+        with np.errstate(all="ignore"):
+            pairs = (results[:16, 1:] + results[16:, 1:]) / 2
         results = results[np.isfinite(results).all(axis=1)]
         if not len(results):
             steps = peak.scale / 100
@@ -175,6 +183,9 @@ def _tried_out(gradient: Linked, summit: Summit, rng: np.random.Generator) -> Pe
         steepness = np.median(np.abs(results[:, 1:]), axis=0) * peak.scale / 0.6745
         drop = summit.height - np.median(results[:, 0])
         if steepness.min() > 0.15 and drop < 10 * size + 100:
-            return replace(peak, is_near_normal=bool(drop < 2 * size + 10))
+            # Opposite draws cancel a normal's gradient. What they leave points to where the mass is.
+            pairs = pairs[np.isfinite(pairs).all(axis=1)]
+            drift = np.abs(np.median(pairs, axis=0) * peak.scale).max() if len(pairs) else 0.0
+            return replace(peak, is_near_normal=bool(drop < 2 * size + 10), drift=float(drift))
         steps = peak.scale / np.clip(steepness, 0.01, 100)
     return None

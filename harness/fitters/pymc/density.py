@@ -1,11 +1,10 @@
-"""A PyMC model's log density on the sampler's scale: as graphs for the model, and as programs for one dataset.
+"""A PyMC model's log density on the sampler's scale, and the other graphs that a sampler needs.
 
 A point is the continuous parameters, unconstrained and partly centred, then any discrete ones not summed out.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,23 +16,13 @@ from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors
 
 from harness.core import clock
-from harness.core.records import Arrays
-from harness.fitters.pymc import hierarchies
 from harness.fitters.pymc.batched import STABLE, initial_point
-from harness.fitters.pymc.discrete import Sums, Table, limits, separate_terms
+from harness.fitters.pymc.discrete import Sums, limits
 from harness.fitters.pymc.engine import Compiling
+from harness.fitters.pymc.hierarchy_forms import find_hierarchies
 from harness.fitters.pymc.starts import Starts
-from harness.fitters.pymc.tape.builder import Builder
-from harness.fitters.pymc.tape.graph import Graph, split
-from harness.fitters.pymc.tape.linked import Linked
-from harness.fitters.pymc.tape.machine import Code
-
-MAX_OVERFLOW = 1e-4
-_DIFFERENCE = 1e-6
-
-
-class RangeTooShort(Exception):
-    """The posterior of a count reaches the end of the range that it is summed over."""
+from harness.fitters.pymc.tape.graph import Graph
+from harness.fitters.pymc.terms import checked_apart, separate_terms
 
 
 def _plain(graph: Any) -> Any:
@@ -56,16 +45,17 @@ class Density:
         self.moved = [self.shapes[value] for value in (continuous if summed else self.shapes)]
         """The shapes of a point's parts."""
 
-        self.hierarchies = [each for each in hierarchies.find_hierarchies(model) if self.sizes[each.value]]
+        self.hierarchies = [each for each in find_hierarchies(model, self.shapes) if self.sizes[each.value]]
         self._scores = {value: pt.tensor(dtype=value.dtype, shape=value.type.shape) for value in self.shapes}
         self._values = {
             value: value.type.filter_variable(score) if not hasattr(value.type, "dims") else _named(score, value)
             for value, score in self._scores.items()
         }
-        self._centrings = [hierarchies.placeholders() for _ in self.hierarchies]
-        self._log_jacobian, self._scales = pt.as_tensor(0.0), []
+        self._centrings: list[Any] = [each.placeholders() for each in self.hierarchies]
+        self._log_jacobian, self._standard, self._scales = pt.as_tensor(0.0), dict(self._scores), []
         for each, centring in zip(self.hierarchies, self._centrings, strict=True):
-            self._values[each.value], log_jacobian, scales = each.in_terms_of(self._scores[each.value], centring)
+            value, log_jacobian, standard, scales = each.in_terms_of(self._scores[each.value], centring)
+            self._values[each.value], self._standard[each.value] = value, standard
             self._log_jacobian += log_jacobian
             self._scales.append(scales)
         self._continuous = [self._scores[value] for value in continuous]
@@ -86,10 +76,22 @@ class Density:
     def _table(self) -> list[Any]:
         return self.sums.placeholders if self.sums else []
 
+    def _stable(self, graph: Any) -> Any:
+        return rewrite_graph(self._of_scores([graph])[0], include=("lower_xtensor", *STABLE))
+
     @cached_property
+    def _unchecked(self) -> tuple[Any, Any]:
+        """The log density where the parameters are valid, and whether they are. The checks then cost no gradient."""
+        total, is_valid = (self.sums.log_density, pt.as_tensor(np.True_)) if self.sums else checked_apart(self.model)
+        return self._stable(total + self._log_jacobian + self._idle), self._stable(is_valid)
+
+    @property
     def _log_density(self) -> Any:
-        whole = (self.sums.log_density if self.sums else self.model.logp()) + self._log_jacobian + self._idle
-        return rewrite_graph(self._of_scores([whole])[0], include=("lower_xtensor", *STABLE))
+        total, is_valid = self._unchecked
+        return pt.switch(is_valid, total, -np.inf)
+
+    def _slopes(self, graph: Any) -> list[Any]:
+        return pt.grad(graph, self._continuous, disconnected_inputs="ignore")
 
     @cached_property
     def value(self) -> Graph:
@@ -99,10 +101,17 @@ class Density:
     def gradient(self) -> Graph | None:
         """The log density and its gradient, if it has one."""
         try:
-            slopes = pt.grad(self._log_density, self._continuous, disconnected_inputs="ignore")
+            slopes = self._slopes(self._unchecked[0])
         except (NotImplementedError, NullTypeGradError):
             return None
         return self._graph("gradient", [self._log_density, *slopes], *self._table)
+
+    @cached_property
+    def correlated_priors(self) -> Graph:
+        """The same, for the priors of the hierarchies whose effects are correlated."""
+        variables = [self.model.values_to_rvs[each.value] for each in self.hierarchies if each.is_correlated]
+        log_prior = self._stable(self.model.logp(vars=variables))
+        return self._graph("correlated", [log_prior, *self._slopes(log_prior)])
 
     @cached_property
     def recorded(self) -> Graph:
@@ -129,6 +138,11 @@ class Density:
         return self._graph("scales", self._scales)
 
     @cached_property
+    def uncentred(self) -> Graph:
+        """The same point, as it would be with no centring."""
+        return self._graph("uncentred", list(self._standard.values()))
+
+    @cached_property
     def choices(self) -> Graph:
         assert self.sums
         return self._graph("choices", [self.sums.choices, self.sums.overflow], *self._table, self.sums.uniforms)
@@ -149,7 +163,7 @@ class Density:
 
     @cached_property
     def starts(self) -> Starts:
-        standard = {each.value: (each.value - each.location) / each.unit for each in self.hierarchies}
+        standard = {each.value: each.standardised() for each in self.hierarchies}
         outputs = [_plain(standard.get(value, value)) for value in self.shapes]
         return Starts(self.model, self.shapes, Graph(list(self.shapes), outputs, self._compiling, "standard"))
 
@@ -158,101 +172,8 @@ class Density:
         start = sum(list(self.sizes.values())[: list(self.sizes).index(value)])
         return slice(start, start + self.sizes[value])
 
-    def at_data(self) -> "Target":
-        return Target(self, tuple(hierarchies.uncentred(self.sizes[each.value]) for each in self.hierarchies))
-
 
 def _named(score: Any, value: Any) -> Any:
     from pytensor.xtensor import as_xtensor  # only models of `pymc.dims` pay for the import
 
     return as_xtensor(score, dims=value.type.dims)
-
-
-@dataclass(frozen=True)
-class Target:
-    """The programs, for the data that the model holds now."""
-
-    density: Density
-    centrings: tuple[hierarchies.Centring, ...]
-    table: Table | None = None
-
-    @property
-    def _constants(self) -> list[np.ndarray]:
-        return [part for centring in self.centrings for part in centring]
-
-    def link(self, graph: Graph) -> Linked:
-        """A program of a point."""
-        density = self.density
-        unused = [np.zeros(shape, int) for shape in list(density.shapes.values())[len(density.moved) :]]
-        return graph.link(density.moved, [*unused, *self._constants, *(self.table.constants if self.table else [])])
-
-    def link_whole(self, graph: Graph) -> Linked:
-        """A program of a point that has all the discrete parameters."""
-        return graph.link(list(self.density.shapes.values()), self._constants)
-
-    @cached_property
-    def value(self) -> Linked:
-        return self.link(self.density.value)
-
-    @cached_property
-    def gradient(self) -> Linked:
-        """The log density and its gradient, by central differences if need be."""
-        density = self.density
-        if density.gradient:
-            return self.link(density.gradient)
-        builder = Builder(density.dimension)
-
-        def shifted(offset: np.ndarray) -> Any:
-            point = split(builder.apply(Code.ADD, builder.inputs, offset), density.moved)
-            return density.value.record(builder, [*point, *self._constants])[0]
-
-        rises = [builder.apply(Code.SUBTRACT, shifted(s), shifted(-s)) for s in _DIFFERENCE * np.eye(density.dimension)]
-        slopes = [builder.apply(Code.DIVIDE, rise, np.array(2 * _DIFFERENCE)) for rise in rises]
-        return Linked(builder, [shifted(np.zeros(density.dimension)), *slopes])
-
-    @cached_property
-    def limits(self) -> list[np.ndarray]:
-        return [end[0] for end in self.link_whole(self.density.limits)(np.zeros((1, 0)))]
-
-    def centred_at(self, point: np.ndarray, curvature: np.ndarray) -> tuple["Target", np.ndarray]:
-        """The target centred to suit a peak of this uncentred one, and that peak's place in it."""
-        density, moved, centrings = self.density, point.copy(), []
-        whole = np.pad(point, (0, sum(density.sizes.values()) - len(point)))
-        for each, scales in zip(density.hierarchies, self.link_whole(density.scales)(whole[None]), strict=True):
-            block = density.block(each.value)
-            own = curvature[block, block] if curvature.ndim == 2 else curvature[block]
-            centrings.append(centring := hierarchies.fitted(point[block], scales[0], own))
-            moved[block] -= centring.directions @ point[block] @ centring.directions
-            moved[block] *= centring.shifts == 0
-        return replace(self, centrings=tuple(centrings)), moved
-
-    @cached_property
-    def _choices(self) -> Linked:
-        assert self.table
-        density, groups = self.density, self.table.constants[-1].shape[1]
-        builder = Builder(density.dimension + groups)
-        *point, uniforms = split(builder.inputs, [*density.moved, (groups,)])
-        unused = [np.zeros(density.shapes[value], int) for value in density.discrete]
-        inputs = [*point, *unused, *self._constants, *self.table.constants, uniforms]
-        return Linked(builder, density.choices.record(builder, inputs))
-
-    def overflow(self, point: np.ndarray) -> float:
-        """The chance that some count lies near the end of its range; NaN if no count in it fits the data."""
-        return float(self._choices(point[None])[1][0])
-
-    @cached_property
-    def _recorded(self) -> Linked:
-        return self.link_whole(self.density.recorded)
-
-    def draws(self, points: np.ndarray, rng: np.random.Generator, checked: bool = True) -> Arrays:
-        """Every free variable and Deterministic. Parameters that were summed out are drawn given each point."""
-        if table := self.table:
-            uniforms = 1 - rng.random((len(points), len(self._choices.inputs) - points.shape[1]))
-            choices, overflow = self._choices(np.hstack([points, uniforms]))
-            if checked and overflow.mean() > MAX_OVERFLOW:
-                raise RangeTooShort
-            rows = choices.astype(int).clip(max=len(table.values) - 1)[:, table.groups]
-            points = np.hstack([points, np.take_along_axis(table.values, rows, axis=0)])
-        variables = [*self.density.model.free_RVs, *self.density.model.deterministics]
-        values = self._recorded(points)
-        return {v.name: value.astype(v.dtype, copy=False) for v, value in zip(variables, values, strict=True)}

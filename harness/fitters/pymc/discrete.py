@@ -11,50 +11,20 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.gradient import disconnected_grad
-from pytensor.graph import FunctionGraph, node_rewriter, vectorize_graph
-from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph import vectorize_graph
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.basic import Join, MakeVector, ScalarFromTensor
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import All
 
 from harness.fitters.pymc.engine import Compiling
 from harness.fitters.pymc.tape.builder import Builder
 from harness.fitters.pymc.tape.graph import Graph, split
 from harness.fitters.pymc.tape.groups import input_groups
+from harness.fitters.pymc.terms import separate_terms
 
 MAX_NUMBERS = 2_000_000
 """The most combinations times terms that are summed. Beyond it, the chain samples the discrete parameters."""
 
 _COUNTS = (pm.Poisson, pm.NegativeBinomial, pm.Geometric, pm.HyperGeometric, pm.Binomial, pm.BetaBinomial)
-
-
-def _conditions(condition: Any) -> list[Any]:
-    """The arrays of conditions that PyMC has reduced to one."""
-    op = condition.owner and condition.owner.op
-    if isinstance(op, All | Join | MakeVector | ScalarFromTensor) or (isinstance(op, DimShuffle) and not op.input_ndim):
-        return [part for inner in condition.owner.inputs for part in _conditions(inner)]
-    return [condition]
-
-
-@node_rewriter([CheckParameterValue])
-def _check_each_element(graph: Any, node: Any) -> list[Any]:
-    checked, *conditions = node.inputs
-    for condition in (part for whole in conditions for part in _conditions(whole)):
-        if condition.ndim > checked.ndim:
-            condition = condition.all(axis=tuple(range(checked.ndim, condition.ndim)))
-        checked = pt.switch(condition, checked, -np.inf)
-    return [checked]
-
-
-def separate_terms(model: pm.Model) -> list[Any]:
-    """The log density's terms, element by element. In PyMC's own, one bad parameter spoils its whole array."""
-    terms = [pt.as_tensor(term, allow_xtensor_conversion=True) for term in model.logp(sum=False)]
-    graph = FunctionGraph(outputs=terms, clone=True, copy_inputs=False)
-    dfs_rewriter(_check_each_element).rewrite(graph)
-    return list(graph.outputs)
 
 
 def limits(model: pm.Model, value: Any) -> tuple[Any, Any]:

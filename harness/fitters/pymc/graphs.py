@@ -14,6 +14,11 @@ from harness.core.records import Arrays
 pytensor.config.generated_src_dir = pytensor.config.generated_src_dir or str(pytensor.config.base_compiledir / "source")
 
 
+def interpreted() -> Any:
+    """A context in which PyTensor compiles nothing, not even the inside of a loop."""
+    return pytensor.config.change_flags(mode="FAST_COMPILE", cxx="")
+
+
 def set_data(model: pm.Model, data: Arrays) -> None:
     for name, value in data.items():
         variable = model[name]

@@ -2,34 +2,42 @@
 
 Effects with prior sd s are standardised to z. If their likelihood is about normal, with precision λ and shift h,
 then z given s has mean s h / (1 + λ s²) and variance 1 / (1 + λ s²), and the sampler moves z's score under that
-law (Papaspiliopoulos, Roberts & Sköld 2007). The Jacobian is exact, so a poor λ or h costs only time.
+law. The Jacobian is exact, so a poor λ or h costs only time.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph import FunctionGraph
-from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Mul
-from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.subtensor import AdvancedSubtensor
+from scipy import linalg
 
-# Where the location and scale come among each distribution's parameters.
-_LOCATION_SCALE = {pm.Normal: 0, pm.LogNormal: 0, pm.StudentT: 1, pm.Laplace: 0, pm.Logistic: 0, pm.Cauchy: 0}
+from harness.fitters.pymc.climb import diagonal_of
+
+_INFORMED = 1.0  # the λ s² below which a direction is left as it is
 
 
 class Centring(NamedTuple):
-    """λ and h for each effect, and for each row of `directions` where the likelihood ties the effects together."""
+    """λ and h for each effect; and, where effects are tied together, for directions along which they are not."""
 
     precisions: Any
     shifts: Any
     directions: Any
+    duals: Any
+    """`duals @ z` is how far z lies along each direction."""
+    members: Any
+    """For each direction, an effect that has its scale."""
     joint_precisions: Any
     joint_shifts: Any
+
+
+class Parts(NamedTuple):
+    """Graphs in terms of the scores."""
+
+    value: Any
+    log_jacobian: Any
+    standard: Any
+    scales: Any
 
 
 @dataclass(frozen=True)
@@ -40,16 +48,70 @@ class Hierarchy:
     location: Any
     unit: Any
     scale: Any
+    is_correlated: bool = False
+    """Whether the prior of z is far from a standard normal, as when it ties the elements together."""
+    is_root: bool = False
+    """Whether `unit` is a Cholesky factor, which multiplies the vector z."""
 
-    def in_terms_of(self, scores: Any, centring: Centring) -> tuple[Any, Any, Any]:
-        """Graphs of the value and of the log Jacobian, and the scale of each effect."""
+    def standardised(self) -> Any:
+        """A graph of z."""
+        offset = self.value - self.location
+        return (
+            pt.linalg.solve_triangular(self.unit, offset, lower=True, b_ndim=1) if self.is_root else offset / self.unit
+        )
+
+    def in_terms_of(self, scores: Any, centring: Centring) -> Parts:
         scales = pt.broadcast_to(self.scale, scores.shape).ravel()
         standard, log_jacobian = _given_scale(scores.ravel(), scales, centring.precisions, centring.shifts)
-        along = centring.directions @ standard
-        moved, more = _given_scale(along, scales[0], centring.joint_precisions, centring.joint_shifts)
+        along = centring.duals @ standard
+        moved, more = _given_scale(along, scales[centring.members], centring.joint_precisions, centring.joint_shifts)
         standard += (moved - along) @ centring.directions
-        log_jacobian += more + pt.broadcast_to(pt.log(self.unit), scores.shape).sum()
-        return self.location + self.unit * standard.reshape(scores.shape), log_jacobian, scales
+        standard = standard.reshape(scores.shape)
+        if self.is_root:
+            offset, units = standard @ self.unit.T, pt.diagonal(self.unit)
+        else:
+            offset, units = standard * self.unit, self.unit
+        log_jacobian += more + pt.broadcast_to(pt.log(units), scores.shape).sum()
+        return Parts(self.location + offset, log_jacobian, standard, scales)
+
+    def placeholders(self) -> Centring:
+        return Centring(
+            pt.dvector(), pt.dvector(), pt.dmatrix(), pt.dmatrix(), pt.lvector(), pt.dvector(), pt.dvector()
+        )
+
+    def uncentred(self, size: int) -> Centring:
+        none = np.zeros((0, size))
+        return Centring(np.zeros(size), np.zeros(size), none, none, np.zeros(0, int), np.zeros(0), np.zeros(0))
+
+    def fitted(
+        self, standard: np.ndarray, scales: np.ndarray, curvature: np.ndarray, prior: np.ndarray | None
+    ) -> tuple[Centring, np.ndarray]:
+        """The centring that suits a peak, and the scores there, from the effects' z and scales.
+
+        `curvature` is their block of the whole, or its diagonal; `prior` is that of their prior, if it is correlated.
+        """
+        size, centring = len(standard), self.uncentred(len(standard))
+        if not ((np.abs(scales) > 1e-100) & (np.abs(scales) < 1e100)).all():
+            return centring, standard
+        own, own_prior = diagonal_of(curvature), 1.0 if prior is None else diagonal_of(prior)
+        gains = np.maximum(own / np.maximum(own_prior, 1e-12), 1)
+        kinds = np.unique(scales.astype(np.float32), return_inverse=True)[1]
+        for kind in np.flatnonzero(np.bincount(kinds) > 2) if curvature.ndim == 2 else ():
+            members = np.flatnonzero(kinds == kind)
+            block, scale = np.ix_(members, members), scales[members[0]]
+            if (np.abs(curvature[block]).sum(axis=1) < 1.5 * np.abs(own[members])).all():
+                continue
+            try:
+                values, *rows = _informed_directions(curvature[block], None if prior is None else prior[block])
+            except np.linalg.LinAlgError:
+                continue
+            directions, duals = np.zeros((2, len(values), size))
+            (directions[:, members], duals[:, members]), gains[members] = rows, 1
+            shifts = duals @ standard * values / scale
+            more = directions, duals, np.full(len(values), members[0]), (values - 1) / scale**2, shifts
+            centring = Centring(*centring[:2], *map(np.concatenate, zip(centring[2:], more, strict=True)))
+        centring = centring._replace(precisions=(gains - 1) / scales**2, shifts=(gains > 1) * standard * gains / scales)
+        return centring, (gains == 1) * (standard - centring.duals @ standard @ centring.directions)
 
 
 def _given_scale(scores: Any, scale: Any, precisions: Any, shifts: Any) -> tuple[Any, Any]:
@@ -57,72 +119,12 @@ def _given_scale(scores: Any, scale: Any, precisions: Any, shifts: Any) -> tuple
     return sd * (scores + sd * scale * shifts), pt.log(sd).sum()
 
 
-def placeholders() -> Centring:
-    return Centring(pt.dvector(), pt.dvector(), pt.dmatrix(), pt.dvector(), pt.dvector())
-
-
-def uncentred(size: int) -> Centring:
-    return Centring(np.zeros(size), np.zeros(size), np.zeros((0, size)), np.zeros(0), np.zeros(0))
-
-
-def fitted(standard: np.ndarray, scales: np.ndarray, curvature: np.ndarray) -> Centring:
-    """From the effects' z at a peak, their scales there, and their block of the curvature, or its diagonal."""
-    centring = uncentred(len(standard))
-    if not (np.abs(scales) > 1e-100).all():
-        return centring
-    own = curvature.diagonal() if curvature.ndim == 2 else curvature
-    if curvature.ndim == 2 and np.ptp(scales) == 0 and (np.abs(curvature).sum(axis=1) > 1.5 * np.abs(own)).any():
+def _informed_directions(curvature: np.ndarray, prior: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """1 + λ s² for the directions that are independent under both prior and likelihood; those; and their duals."""
+    if prior is None:
         values, vectors = np.linalg.eigh(curvature)
-        values, directions = values[values > 1.2], vectors.T[values > 1.2]
-        return centring._replace(
-            directions=directions,
-            joint_precisions=(values - 1) / scales[0] ** 2,
-            joint_shifts=directions @ standard * values / scales[0],
-        )
-    own = np.maximum(own, 1)
-    return centring._replace(precisions=(own - 1) / scales**2, shifts=standard * own / scales)
-
-
-def _parents(model: pm.Model, graph: Any) -> set[Any]:
-    return set(model.free_RVs).intersection(ancestors([graph]))
-
-
-def _factors(clients: Any, variable: Any, indexed: bool = False) -> Iterator[Any]:
-    """What the variable is multiplied by, wherever that factor has one value for each of its elements."""
-    for node, place in clients[variable]:
-        if isinstance(node.op, DimShuffle | AdvancedSubtensor) and place == 0:
-            yield from _factors(clients, node.outputs[0], indexed=True)
-        elif isinstance(getattr(node.op, "scalar_op", None), Mul):
-            factor = pt.mul(*node.inputs[:place], *node.inputs[place + 1 :])
-            if all(factor.type.broadcastable):
-                yield factor.squeeze()
-            elif not indexed and node.outputs[0].type.broadcastable == variable.type.broadcastable:
-                yield factor
-
-
-def find_hierarchies(model: pm.Model) -> list[Hierarchy]:
-    """Centred ones, as `Normal(mu, tau)`, and non-centred ones, as `tau * Normal(0, 1)`."""
-    clients = FunctionGraph(outputs=[*model.basic_RVs, *model.potentials], clone=False).clients
-    found, standard = [], {}
-    for variable in model.free_RVs:
-        op, value, transform = variable.owner.op, model.rvs_to_values[variable], model.rvs_to_transforms[variable]
-        kind = next((kind for kind in _LOCATION_SCALE if isinstance(op, kind)), None)
-        if kind is None or getattr(transform, "name", None) != ("log" if kind is pm.LogNormal else None):
-            continue
-        location, scale = op.dist_params(variable.owner)[_LOCATION_SCALE[kind] :]
-        if _parents(model, scale):
-            found.append(Hierarchy(value, location, scale, scale))
-        elif kind is pm.Normal and variable.ndim and not _parents(model, location):
-            standard[variable] = Hierarchy(value, location, scale, scale)
-    for variable, plain in standard.items():
-        for factor in _factors(clients, variable):
-            parents = _parents(model, factor)
-            if parents and all(model.rvs_to_transforms[parent] for parent in parents):
-                found.append(Hierarchy(plain.value, plain.location, plain.unit, plain.unit * factor))
-                break
-    discrete = {model.values_to_rvs[value] for value in model.discrete_value_vars}
-    return [
-        Hierarchy(each.value, *model.replace_rvs_by_values([each.location, each.unit, each.scale]))
-        for each in found
-        if not discrete & (_parents(model, each.location) | _parents(model, each.scale))
-    ]
+    else:
+        prior = prior + 1e-6 * np.diag(np.abs(prior).sum(axis=1))  # a walk's prior may be flat along its level
+        values, vectors = linalg.eigh(curvature, prior)
+    directions = vectors.T[values > 1 + _INFORMED]
+    return values[values > 1 + _INFORMED], directions, directions if prior is None else directions @ prior

@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.core.records import Arrays
-from harness.fitters.pymc.climb import Peak, Summit, climb, curvature, peak_at
-from harness.fitters.pymc.density import Target
+from harness.fitters.pymc.centring import centred, summit_given_scales
+from harness.fitters.pymc.climb import Peak, Summit, climb, peak_at
 from harness.fitters.pymc.metric import diagonal
 from harness.fitters.pymc.starts import repaired
+from harness.fitters.pymc.target import Target
 
 MAX_MODES = 24
 _NEGLIGIBLE = 1e-4  # of the mass, by the normal approximation, which can be off severalfold
 _WEIGHTY = 0.02
 _MAX_ROUNDS = 8
+_MAX_DRIFT = 5.0
+_SMALL = 16  # parameters
 _BETWEEN = np.linspace(0, 1, 11)[1:-1, None]
 
 
@@ -22,7 +25,7 @@ class Survey:
     target: Target
     start: np.ndarray
     peaks: list[Peak]
-    """The heaviest first. There are none if the density has no summit, as in a funnel."""
+    """The heaviest first. There are none if the density has no summit near its mass."""
     is_complete: bool = True
     """False if the search kept finding more modes."""
 
@@ -106,7 +109,7 @@ class _Search:
 
     def explore(self) -> bool:
         """Climb from the best and from random draws of the prior, and say whether any other summit showed."""
-        gradient, density, is_small = self._target.gradient, self._target.density, self._size <= 16
+        gradient, density, is_small = self._target.gradient, self._target.density, self._size <= _SMALL
         climbs = 24 if is_small else 6
         count = int(np.clip(3e6 // (gradient.work + 100 * self._size), 4 * climbs, 1000 if is_small else 100))
         points = density.starts.scattered(count, self._size, self._rng)[:, : self._size]
@@ -121,35 +124,38 @@ class _Search:
         return is_rugged
 
 
-def survey(target: Target, rng: np.random.Generator, one_mode: bool) -> Survey:
-    density, start = target.density, valid_start(target, rng)
-    size = density.dimension
-    target.gradient.inputs[:] = start  # any discrete parameters stay here during the climbs
-    summit = climb(target.gradient, start[:size], diagonal(np.ones(size)))
-    if density.hierarchies and np.isfinite(summit.height):
-        bends = curvature(target.gradient, summit.point)
-        centred, point = target.centred_at(np.r_[summit.point, start[size:]], bends)
-        if np.isfinite(centred.gradient.flat(point[None])).all():
-            target, start = centred, point
-            own = np.abs(bends.diagonal() if bends.ndim == 2 else bends).clip(1e-6)
-            for each in density.hierarchies:
-                own[density.block(each.value)] = 1
-            summit = climb(target.gradient, start[:size], diagonal(own**-0.5))
-    if len(start) > size:
-        return Survey(target, start, [])
+def _modes(target: Target, summit: Summit, rng: np.random.Generator, one_mode: bool) -> tuple[list[Peak], bool]:
+    """The peaks, and whether they seem to be all that matter."""
     search = _Search(target, rng)
     search.add(replace(summit, arrived=bool(np.isfinite(summit.height))))  # its curvature may lead it further
     if one_mode or not search.explore():
-        return Survey(target, start, search.peaks)
+        return search.peaks, True
     # The surface is rugged, so go on until two rounds in a row add no mode that matters.
     quiet = 0
     for _ in range(_MAX_ROUNDS):
         known = search.peaks
         search.explore()
-        weights = _weights(search.peaks)
         is_new = np.array([all(peak is not old for old in known) for peak in search.peaks], bool)
-        quiet = 0 if weights[is_new].sum() > 0.002 else quiet + 1
+        quiet = 0 if _weights(search.peaks)[is_new].sum() > 0.002 else quiet + 1
         if quiet == 2:
             break
-    left_out = _weights(search.peaks)[MAX_MODES:].sum()
-    return Survey(target, start, search.peaks[:MAX_MODES], quiet > 0 and left_out < 0.005)
+    return search.peaks[:MAX_MODES], quiet > 0 and _weights(search.peaks)[MAX_MODES:].sum() < 0.005
+
+
+def survey(plain: Target, rng: np.random.Generator, one_mode: bool) -> Survey:
+    size, start = plain.density.dimension, valid_start(plain, rng)
+    if len(start) == size:
+        target, summit = plain, climb(plain.gradient, start, diagonal(np.ones(size)))
+        if plain.density.hierarchies and np.isfinite(summit.height):
+            target, point, sds = centred(plain, summit.point)
+            summit = climb(target.gradient, point, diagonal(sds))
+            # The first summit overstates the scales, and so the number of directions that are worth centring.
+            if summit.arrived and sum(part.size for centring in target.centrings for part in centring) > 10_000:
+                target, point, sds = centred(*target.uncentred(summit.point))
+                summit = climb(target.gradient, point, diagonal(sds))
+        peaks, is_complete = _modes(target, summit, rng, one_mode)
+        if len(peaks) > 1 or (peaks and (peaks[0].drift < _MAX_DRIFT or size <= _SMALL)):
+            return Survey(target, peaks[0].centre, peaks, is_complete)
+    # Where effects can fit the data exactly, the summit has a scale near zero, and is far from the mass.
+    target, point, _ = centred(plain, summit_given_scales(plain, start))
+    return Survey(target, point, [])

@@ -9,11 +9,13 @@ import numpy as np
 
 from harness.core.records import Arrays, Posterior
 from harness.fitters.chains import sample_chains
-from harness.fitters.pymc.density import Density, RangeTooShort, Target
+from harness.fitters.pymc.density import Density
+from harness.fitters.pymc.fallbacks import RangeTooShort, or_else
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.kernels import load_chains, load_survey
 from harness.fitters.pymc.modes import Survey, survey
 from harness.fitters.pymc.plain_pymc import PlainPymc
+from harness.fitters.pymc.target import Target
 from harness.fitters.pymc.walkers import Walkers
 from harness.fitters.settings import ChainSettings
 
@@ -29,7 +31,7 @@ class Nuts(PlainPymc):
     def _summed(self) -> Density | None:
         if self.model.discrete_value_vars:
             load_survey(self.compiling)
-            with suppress(NotImplementedError):  # not every Op can be batched
+            with or_else("the discrete parameters are sampled, since the graph cannot be batched"):
                 density = Density(self.model, self.compiling, summed=True)
                 return density if density.gradient else None
         return None
@@ -39,7 +41,7 @@ class Nuts(PlainPymc):
         density = self._summed
         if density is None or density.sums is None:
             return
-        plain, start = density.at_data(), density.starts.initial()[: density.dimension]
+        plain, start = Target.of(density), density.starts.initial()[: density.dimension]
         (groups, owners), (low, high), reach = density.sums.groups(), plain.limits, _FIRST_REACH
         while table := density.sums.table(groups, owners, low, high, reach):
             target, reach = replace(plain, table=table), reach * 3 // 2
@@ -62,11 +64,11 @@ class Nuts(PlainPymc):
 
     def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
         set_data(self.model, data)
-        with suppress(NotImplementedError):
+        with or_else("the discrete parameters are sampled, since summing them out failed"):
             for target in self._summed_targets():
                 with suppress(RangeTooShort):
                     return self._fit(survey(target, rng, self.one_mode), settings, rng)
-        with suppress(NotImplementedError):
+        with or_else("pm.sample takes over from NUTS"):
             if self.can_survey:
-                return self._fit(survey(self.density.at_data(), rng, self.one_mode), settings, rng)
+                return self._fit(survey(Target.of(self.density), rng, self.one_mode), settings, rng)
         return super().sample(data, settings, rng)

@@ -1,6 +1,5 @@
 """Plain `pm.sample`: slow, since it compiles for every fit, but it takes any model."""
 
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -12,9 +11,11 @@ from harness.core.records import Arrays, Posterior
 from harness.fitters.chains import Chains, Run, sample_chains
 from harness.fitters.pymc.density import Density
 from harness.fitters.pymc.engine import Compiling
+from harness.fitters.pymc.fallbacks import or_else
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.kernels import load_survey
 from harness.fitters.pymc.modes import Survey, survey, valid_start
+from harness.fitters.pymc.target import Target
 from harness.fitters.settings import ChainSettings
 
 
@@ -40,8 +41,8 @@ class PlainPymc:
     def sample(self, data: Arrays, settings: ChainSettings, rng: np.random.Generator) -> Posterior:
         set_data(self.model, data)
         found, initvals = None, None
-        with suppress(NotImplementedError):
-            target = self.density.at_data()
+        with or_else("pm.sample starts from the model's own initial point, with no search for modes"):
+            target = Target.of(self.density)
             start = valid_start(target, rng)
             if (start != self.density.starts.initial()).any():
                 values = target.draws(start[None], rng)

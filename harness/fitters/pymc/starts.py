@@ -1,18 +1,17 @@
 """Points to start from: one where the density is finite, whatever the data, and many spread like the prior."""
 
-import contextlib
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pymc as pm
-import pytensor
 from pymc.initial_point import make_initial_point_fn
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.traversal import graph_inputs
 
-from harness.fitters.pymc.graphs import forward_sampler
+from harness.fitters.pymc.fallbacks import ImpossibleData, or_else
+from harness.fitters.pymc.graphs import forward_sampler, interpreted
 from harness.fitters.pymc.tape.graph import Graph
 from harness.fitters.pymc.tape.linked import Linked
 
@@ -27,7 +26,7 @@ class Starts:
         self._data = [v for v in graph_inputs(model.free_RVs) if isinstance(v, SharedVariable) and v in model.data_vars]
         self._key: list[bytes] | None = None
         self._points = np.empty((0, 0))
-        with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        with interpreted():
             self._initial = make_initial_point_fn(model=model, jitter_rvs=set())
 
     @cached_property
@@ -49,7 +48,7 @@ class Starts:
             rng, names = np.random.default_rng(0), [value.name for value in self._model.value_vars]
             with np.errstate(all="ignore"):
                 rows = [self._flat(self._initial(0))]
-                with contextlib.suppress(NotImplementedError, ValueError):  # some priors cannot be drawn from
+                with or_else("starts are scattered around the initial point, since the prior cannot be drawn from"):
                     for _ in range(32 if self._data else 256):
                         rows.append(self._flat(dict(zip(names, self._draw(rng), strict=True))))
             self._points, self._key = self._standard.link(list(self._shapes.values())).flat(np.array(rows)), key
@@ -88,5 +87,5 @@ def repaired(faults: Linked, points: np.ndarray, blocks: list[slice]) -> np.ndar
             if not count:
                 break
         if count == before:
-            raise ValueError("no values of the parameters were found under which these data are possible")
+            raise ImpossibleData("no values of the parameters were found under which these data are possible")
     return point

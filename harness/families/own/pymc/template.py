@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,6 +11,7 @@ from pytensor.graph import graph_replace
 
 from harness.core.records import Arrays
 from harness.families.own.pymc.prepare import leave_out
+from harness.fitters.pymc.each_draw import EachDraw
 from harness.fitters.pymc.graphs import set_data
 from harness.user_code import Shipment
 
@@ -52,20 +52,18 @@ class Template:
         set_data(model, self.arrays(dataset))
         return model
 
-    def _compile_likelihood(self, joined: bool) -> tuple[pm.Model, Any]:
+    def _compile_likelihood(self, joined: bool) -> tuple[pm.Model, EachDraw]:
         model = self._copy(joined, transformed=False)
-        return model, pm.compile(model.value_vars, [model.datalogp], on_unused_input="ignore", trust_input=True)
+        return model, EachDraw(model.value_vars, [model.datalogp])
 
-    def _compile_deterministics(self, names: tuple[str, ...]) -> tuple[pm.Model, Any]:
+    def _compile_deterministics(self, names: tuple[str, ...]) -> tuple[pm.Model, EachDraw]:
         model = self._copy(joined=False, transformed=False)
         outputs = model.replace_rvs_by_values([model[name] for name in names])
-        return model, pm.compile(model.value_vars, outputs, on_unused_input="ignore", trust_input=True)
+        return model, EachDraw(model.value_vars, outputs)
 
-    def _at_each_draw(self, model: pm.Model, function: Any, draws: Arrays, dataset: Arrays) -> list[np.ndarray]:
+    def _at_each_draw(self, model: pm.Model, function: EachDraw, draws: Arrays, dataset: Arrays) -> list[np.ndarray]:
         set_data(model, self.arrays(dataset))
-        columns = [np.array(draws[value.name], value.dtype, order="C") for value in model.value_vars]
-        rows = [list(map(np.copy, function(*(column[i, ...] for column in columns)))) for i in range(len(columns[0]))]
-        return [np.array(output) for output in zip(*rows, strict=True)]
+        return function(draws)
 
     def log_likelihood(self, draws: Arrays, dataset: Arrays) -> np.ndarray:
         return self._at_each_draw(*self._likelihood(JOINED in dataset), draws, dataset)[0]

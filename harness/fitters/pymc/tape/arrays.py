@@ -24,6 +24,7 @@ from harness.fitters.pymc.tape.elementwise import negation, rule_for
 from harness.fitters.pymc.tape.machine import Code
 
 Values = list[Value] | None
+_FEW_COLUMNS = 12
 _SMALL_PRODUCT = 20_000  # multiplications, above which BLAS repays a call to Python
 
 
@@ -155,6 +156,7 @@ def _reduce(op: Any, builder: Builder, node: Any, x: Slots) -> Values:
     left = tuple(x.shape[axis] for axis in kept)
     if x.size == 0:
         return perform(node, [np.zeros(x.shape, node.inputs[0].dtype)])
+    axes.sort(key=lambda axis: -x.at.strides[axis])  # any order will do, and that of memory is quickest
     rows = x.at.transpose(axes + kept).reshape(-1, math.prod(left))
     kind, is_boolean = type(op.scalar_op), node.inputs[0].dtype == "bool"
     if len(rows) == 1 and (is_boolean or kind not in (scalar.AND, scalar.OR)):
@@ -187,14 +189,19 @@ def _accumulate(op: Any, builder: Builder, node: Any, x: Slots) -> Values:
     return [Slots(np.moveaxis(rows.reshape(along.shape), -1, op.axis))]
 
 
+def _by_columns(builder: Builder, a: Value, b: Value) -> np.ndarray:
+    columns = map(Slots, b.at.T) if type(b) is Slots else b.T
+    return np.array([builder.times(a, column).at for column in columns])
+
+
 @record.register(Dot)
 def _product(op: Any, builder: Builder, node: Any, a: Value, b: Value) -> Values:
     if a.size == 0 or b.size == 0:
         return [np.zeros(a.shape) @ np.zeros(b.shape)]
-    if len(a.shape) == 2 and a.shape[1] > 1 and b.shape[1] == 1:
-        return [Slots(builder.times(a, _moved(b, np.ravel)).at[:, None])]
-    if len(a.shape) == 2 and a.shape[1] > 1 and a.shape[0] == 1:
-        return [Slots(builder.times(_moved(b, np.transpose), _moved(a, np.ravel)).at[None, :])]
+    if len(a.shape) == 2 and a.shape[1] > 1 and min(a.shape[0], b.shape[1]) <= _FEW_COLUMNS:
+        if a.shape[0] >= b.shape[1]:
+            return [Slots(_by_columns(builder, a, b).T)]
+        return [Slots(_by_columns(builder, _moved(b, np.transpose), _moved(a, np.transpose)))]
     if a.shape[-1] > 1 and max(a.size * b.shape[-1], b.size * a.shape[-2]) > _SMALL_PRODUCT:
         return None
     left = _moved(a, lambda array: np.moveaxis(array, -1, 0)[..., None])

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from harness.fitters.pymc.tape.addresses import BLOCK_BITS, blocks_of, distinct, is_run, runs_of
 from harness.fitters.pymc.tape.machine import Code
-from harness.toolkit.jit import kernel
 
-BLOCK_BITS = 32
-"""Until a program is linked, an address is a block's number and an offset. Block 0 stands for plain numbers."""
+_COMMUTING = (Code.ADD, Code.MULTIPLY)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,56 +53,13 @@ class Call:
     results: list[tuple[int, tuple[int, ...]]]
 
 
-@kernel
-def _is_run(addresses: np.ndarray) -> bool:
-    misses = 0
-    for i in range(len(addresses)):
-        misses += addresses[i] != addresses[0] + i
-    return misses == 0
-
-
-@kernel
-def _blocks(addresses: np.ndarray, count: int) -> np.ndarray:
-    seen = np.zeros(count, np.bool_)
-    for address in addresses:
-        seen[address >> BLOCK_BITS] = True
-    return np.flatnonzero(seen)
-
-
-@kernel
-def distinct(keys: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first column of each kind and each column's kind; or two empty arrays if there are over `most` kinds."""
-    bits = int(np.log2(most + 1)) + 2
-    table = np.full(1 << bits, -1, np.int32)
-    firsts, kinds, count = np.empty(most, np.int64), np.empty(keys.shape[1], np.int64), 0
-    for column in range(keys.shape[1]):
-        mixed = np.uint64(0)
-        for row in range(len(keys)):
-            mixed = (mixed ^ (mixed >> np.uint64(29)) ^ np.uint64(keys[row, column])) * np.uint64(0x9E3779B97F4A7C15)
-        place = np.int64(mixed >> np.uint64(64 - bits))
-        while table[place] >= 0:
-            same = True
-            for row in range(len(keys)):
-                same &= keys[row, firsts[table[place]]] == keys[row, column]
-            if same:
-                break
-            place = (place + 1) & (len(table) - 1)
-        if table[place] < 0:
-            if count == most:
-                return firsts[:0], kinds[:0]
-            table[place], firsts[count] = count, column
-            count += 1
-        kinds[column] = table[place]
-    return firsts[:count], kinds
-
-
-def _flat(value: Value, shape: tuple[int, ...]) -> np.ndarray:
+def _flat(value: Value, shape: tuple[int, ...], axes: list[int] | None = None) -> np.ndarray:
     """Addresses, or a constant's floats. A single number stays single."""
     array = value.at if type(value) is Slots else np.asarray(value, float)
     if array.shape != shape and array.size != 1:
         array, narrow = np.empty(shape, array.dtype), array
         array[...] = narrow
-    return array.ravel()
+    return array.transpose(axes).ravel() if axes and array.size != 1 else array.ravel()
 
 
 class Builder:
@@ -140,7 +96,7 @@ class Builder:
     def stretch(self, flat: np.ndarray) -> int:
         """Where these addresses' values, or these floats, lie side by side."""
         is_constant = flat.dtype.kind == "f"
-        if not is_constant and (len(flat) == 1 or (len(flat) and _is_run(flat))):
+        if not is_constant and (len(flat) == 1 or (len(flat) and is_run(flat))):
             return int(flat[0])
         key = is_constant, flat.tobytes()
         if key not in self._known:
@@ -148,8 +104,11 @@ class Builder:
                 self._known[key] = self._block(len(flat))
                 self.constants[len(self.sizes) - 1] = flat
             else:
-                reads = _blocks(flat, len(self.sizes)).tolist()
-                self._known[key] = self._emit(Code.GATHER, len(flat), (self._table(flat),), reads=reads)
+                reads = blocks_of(flat, len(self.sizes)).tolist()
+                if len(runs := runs_of(flat, len(flat) // 6)):
+                    self._known[key] = self._emit(Code.RUNS, len(flat), (self._table(runs), len(runs) // 3), 0, reads)
+                else:
+                    self._known[key] = self._emit(Code.GATHER, len(flat), (self._table(flat),), 0, reads)
         return self._known[key]
 
     def addresses(self, value: Value) -> np.ndarray:
@@ -165,12 +124,14 @@ class Builder:
         shape = operands[0].shape
         if any(operand.shape != shape for operand in operands):
             shape = np.broadcast(*(operand.at if type(operand) is Slots else operand for operand in operands)).shape
-        flats = [_flat(operand, shape) for operand in operands]
+        # With the longest axis innermost, slices and broadcasts along the others are long runs.
+        axes = sorted(range(len(shape)), key=shape.__getitem__) if len(shape) > 1 else None
+        flats = [_flat(operand, shape, axes) for operand in operands]
         long = [flat for flat in flats if len(flat) != 1]
         length, kinds = len(long[0]) if long else 1, None
         if length == 0:
             return Slots(np.zeros(shape, np.int64))
-        if length >= 16 and not any(flat.dtype.kind == "i" and _is_run(flat) for flat in long):
+        if length >= 16 and not any(flat.dtype.kind == "i" and is_run(flat) for flat in long):
             firsts, found = distinct(np.array([flat.view(np.int64) for flat in long]), length // 2)
             if len(firsts):
                 flats, length, kinds = [flat if len(flat) == 1 else flat[firsts] for flat in flats], len(firsts), found
@@ -180,17 +141,23 @@ class Builder:
                 flat = flats[index] = flat[:1]
             singles |= (len(flat) == 1) << index
         starts = tuple(map(self.stretch, flats))
+        if code in _COMMUTING and starts[0] > starts[1]:
+            starts, singles = starts[::-1], singles >> 1 | (singles & 1) << 1
         if code == Code.DECAY and (source := self._negations.get(starts[0] >> BLOCK_BITS)):
             # So that sigmoid(x), softplus(x) and softplus(-x) share one exp.
             starts = (source + starts[0] % (1 << BLOCK_BITS),)
         out = self._emit(code, length, starts, singles)
         if code == Code.NEGATE and (length == 1 or not singles):
             self._negations[out >> BLOCK_BITS] = starts[0]
-        return Slots((np.arange(out, out + length) if kinds is None else kinds + out).reshape(shape))
+        addresses = np.arange(out, out + length) if kinds is None else kinds + out
+        if not axes:
+            return Slots(addresses.reshape(shape))
+        laid_out = addresses.reshape([shape[axis] for axis in axes])
+        return Slots(laid_out.transpose([axes.index(axis) for axis in range(len(axes))]))
 
     def total(self, terms: np.ndarray) -> Slots:
         """The sum of these addresses' values."""
-        if len(terms) >= 8 and _is_run(terms):
+        if len(terms) >= 8 and is_run(terms):
             operands = int(terms[0]), self.stretch(np.ones(len(terms))), len(terms)
             return Slots(np.array([self._emit(Code.ROWS, 1, operands)]))
         return self.sums(terms, np.zeros(len(terms), np.int64), 1)
@@ -199,13 +166,13 @@ class Builder:
         """For each of `count` groups, the weighted sum of its terms."""
         firsts, kinds = distinct(np.array([terms, groups]), len(terms))
         terms, groups, weights = terms[firsts], groups[firsts], np.bincount(kinds, weights).astype(float)
-        if count == 1 and len(terms) >= 8 and _is_run(terms):
+        if count == 1 and len(terms) >= 8 and is_run(terms):
             return Slots(np.array([self._emit(Code.ROWS, 1, (int(terms[0]), self.stretch(weights), len(terms)))]))
         order = np.flatnonzero(terms != self._zero)
         order = order[np.argsort(groups[order].astype(np.min_scalar_type(count)), kind="stable")]
         ends = np.bincount(groups[order], minlength=count).cumsum()
         operands = self._table(ends), self._table(terms[order]), self.stretch(weights[order])
-        out = self._emit(Code.SEGMENTS, count, operands, reads=_blocks(terms, len(self.sizes)).tolist())
+        out = self._emit(Code.SEGMENTS, count, operands, reads=blocks_of(terms, len(self.sizes)).tolist())
         return Slots(np.arange(out, out + count))
 
     def times(self, matrix: Value, vector: Value) -> Slots:
@@ -225,7 +192,7 @@ class Builder:
                 numbers, width = numbers[firsts], len(firsts)
         by_rows = width >= length
         if type(matrix) is Slots and min(length, width) >= 8:
-            by_rows = _is_run(table.ravel())
+            by_rows = is_run(table.ravel())
         operands = self.stretch((table if by_rows else table.T).ravel()), self.stretch(numbers), width
         return Slots(self._emit(Code.ROWS if by_rows else Code.COLUMNS, length, operands) + kinds)
 

@@ -52,11 +52,15 @@ _product = _chain(Code.MULTIPLY, np.multiply)
 def _multiply(builder: Builder, *operands: Value) -> Value:
     """A zero in the data cancels even an infinite factor, such as the slope of a term that cannot occur."""
     constants = [np.asarray(operand, float) for operand in operands if type(operand) is not Slots]
-    if not constants or (constant := np.asarray(reduce(np.multiply, constants))).all():
+    constant = np.asarray(reduce(np.multiply, constants, _ONE))
+    varying = [operand for operand in operands if type(operand) is Slots]
+    if constant.size == 1 and constant == -1:
+        return spread(builder.apply(Code.NEGATE, _product(builder, *varying)), constant)
+    if constant.all():
         return _product(builder, *operands)
     if not constant.any():
         return spread(_ZERO, *operands)
-    return builder.apply(Code.SCALE, _product(builder, *(x for x in operands if type(x) is Slots)), constant)
+    return builder.apply(Code.SCALE, _product(builder, *varying), constant)
 
 
 def _switch(builder: Builder, condition: Value, a: Value, b: Value) -> Value:

@@ -25,14 +25,14 @@ _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _EXPM1_SERIES = tuple(1 / math.factorial(power) for power in range(12, 0, -1))
 _ATANH_SERIES = tuple(2 / power for power in range(19, 0, -2))
 _ERF_SERIES = tuple(2 / math.sqrt(math.pi) * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(11, -1, -1))
-_BERNOULLI = {14: 7 / 6, 12: -691 / 2730, 10: 5 / 66, 8: -1 / 30, 6: 1 / 42, 4: -1 / 30, 2: 1 / 6}
+_BERNOULLI = {16: -3617 / 510, 14: 7 / 6, 12: -691 / 2730, 10: 5 / 66, 8: -1 / 30, 6: 1 / 42, 4: -1 / 30, 2: 1 / 6}
 _GAMMALN_SERIES = tuple(number / (order * (order - 1)) for order, number in _BERNOULLI.items())
 _DIGAMMA_SERIES = tuple(number / order for order, number in _BERNOULLI.items())
 
 
 def _erfcx_series() -> tuple[float, ...]:
     """(x + 4) erfcx(x) as a polynomial in t = (x - 4) / (x + 4)."""
-    series = np.polynomial.chebyshev.chebinterpolate(lambda t: 8 / (1 - t) * special.erfcx(4 * (1 + t) / (1 - t)), 22)
+    series = np.polynomial.chebyshev.chebinterpolate(lambda t: 8 / (1 - t) * special.erfcx(4 * (1 + t) / (1 - t)), 21)
     return tuple(np.polynomial.chebyshev.cheb2poly(series)[::-1].tolist())
 
 
@@ -69,7 +69,8 @@ def log(x: Lanes) -> Lanes:
 @kernel
 def log1p(x: Lanes) -> Lanes:
     rounded = 1.0 + x
-    return log(rounded) + where(abs(x) < 1.0, (x - (rounded - 1.0)) / rounded, 0.0)
+    # What rounding lost is so small that 1 - x will do for the slope of the log.
+    return log(rounded) + where(abs(x) < 1.0, (x - (rounded - 1.0)) * (1.0 - x), 0.0)
 
 
 @kernel
@@ -83,11 +84,15 @@ def power(base: Lanes, degree: Lanes, log_size: Lanes) -> Lanes:
 
 
 @kernel
-def gammaln(x: Lanes) -> Lanes:
-    """Stirling's series, eight steps higher for small x, and reflected for negative x."""
+def _for_stirling(x: Lanes) -> tuple[Lanes, Lanes, Lanes]:
+    """x reflected if it is negative, whether that is small, and then eight steps higher if it is."""
     positive = where(x < 0.0, 1.0 - x, x)
-    small = positive < 8.0
-    y = where(small, positive + 8.0, positive)
+    return positive, positive < 8.0, where(positive < 8.0, positive + 8.0, positive)
+
+
+@kernel
+def gammaln(x: Lanes) -> Lanes:
+    positive, small, y = _for_stirling(x)
     inverse = 1.0 / y
     result = (y - 0.5) * (log(y) - 1.0) + 0.4189385332046727 + inverse * polynomial(_GAMMALN_SERIES, inverse * inverse)
     if any_lane(small):
@@ -101,9 +106,7 @@ def gammaln(x: Lanes) -> Lanes:
 
 @kernel
 def digamma(x: Lanes) -> Lanes:
-    positive = where(x < 0.0, 1.0 - x, x)
-    small = positive < 8.0
-    y = where(small, positive + 8.0, positive)
+    positive, small, y = _for_stirling(x)
     inverse = 1.0 / y
     square = inverse * inverse
     # The eight steps' reciprocals, paired from both ends over common denominators.

@@ -19,6 +19,7 @@ from pytensor.scalar import Composite, ScalarOp
 from pytensor.tensor.elemwise import Elemwise
 
 from harness.fitters.pymc.engine import Compiling
+from harness.fitters.pymc.graphs import interpreted
 from harness.fitters.pymc.kernel_op import KernelOp
 from harness.fitters.pymc.tape import arrays
 from harness.fitters.pymc.tape.builder import Builder, Slots, Value
@@ -92,7 +93,7 @@ class _Node:
         inputs = [variable.type() for variable in node.inputs]
         used = [old if isinstance(old, Constant) else new for old, new in zip(node.inputs, inputs, strict=True)]
         outputs = node.clone_with_new_inputs(used).outputs
-        with pytensor.config.change_flags(numba__fastmath=False):  # the same bits, cached or not
+        with pytensor.config.change_flags(mode="NUMBA", numba__fastmath=False):  # the same bits, cached or not
             function = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore", trust_input=True)
         return function.vm.jit_fn
 
@@ -154,7 +155,8 @@ class Graph:
         if not all(hasattr(variable.type, "dtype") for variable in self._shared):
             raise NotImplementedError("the graph draws random numbers")
         graph = FunctionGraph([*inputs, *self._shared], list(outputs), clone=True)
-        optdb.query(_REWRITES).rewrite(graph)
+        with interpreted():
+            optdb.query(_REWRITES).rewrite(graph)
         self._steps = _Steps(graph.inputs, graph.outputs, compiling, name)
 
     def data_key(self) -> tuple[Any, ...]:
@@ -163,7 +165,7 @@ class Graph:
         return tuple((value.shape, value.tobytes()) for value in values)
 
     def record(self, builder: Builder, inputs: Sequence[Value]) -> list[Value]:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), interpreted():
             return self._steps(builder, [*inputs, *(variable.get_value(borrow=True) for variable in self._shared)])
 
     def link(self, shapes: Sequence[tuple[int, ...]], constants: Sequence[np.ndarray] = ()) -> Linked:

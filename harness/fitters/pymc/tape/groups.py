@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from harness.fitters.pymc.tape.builder import BLOCK_BITS, Builder
+from harness.fitters.pymc.tape.addresses import BLOCK_BITS
+from harness.fitters.pymc.tape.builder import Builder
 from harness.fitters.pymc.tape.linked import needed
 from harness.fitters.pymc.tape.machine import Code
 
@@ -36,6 +37,10 @@ def input_groups(
             targets = np.tile(written, len(used))
         elif step.code == Code.GATHER:
             sources, targets = placed(table[a + each]), written
+        elif step.code == Code.RUNS:
+            firsts, counts, strides = table[a : a + 3 * b].reshape(b, 3).T
+            offsets = each - np.repeat(counts.cumsum() - counts, counts)
+            sources, targets = placed(firsts.repeat(counts) + strides.repeat(counts) * offsets), written
         elif step.code == Code.SEGMENTS:
             targets = np.repeat(written, np.diff(table[a + each], prepend=0))
             sources = placed(table[b : b + len(targets)])

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from harness.fitters.pymc.tape.builder import BLOCK_BITS, Builder, Call, Step, Value
+from harness.fitters.pymc.tape.addresses import BLOCK_BITS
+from harness.fitters.pymc.tape.builder import Builder, Call, Step, Value
 from harness.fitters.pymc.tape.machine import INPUTS, Code, Program, evaluate_rows
 from harness.toolkit.lanes import WIDTH, aligned_zeros
 
@@ -28,7 +29,7 @@ def needed(steps: list[Step], results: set[int]) -> list[tuple[Step, set[int]]]:
 
 def _lay_out(builder: Builder, steps: list[tuple[Step, set[int]]]) -> tuple[np.ndarray, int]:
     """Where each block starts, and the size of the memory. Reusing spent blocks keeps the work in the cache."""
-    sizes = [-(-size // WIDTH) * WIDTH for size in builder.sizes]
+    sizes = [(size + 2 * WIDTH - 2) // WIDTH * WIDTH for size in builder.sizes]  # the last lanes may overrun
     starts, end = [0] * len(sizes), INPUTS
     for block in (1, *builder.constants):
         starts[block], end = end, end + sizes[block]

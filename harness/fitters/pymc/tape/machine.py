@@ -66,6 +66,7 @@ class Code(IntEnum):
     COS = auto()
     # The rest are not elementwise.
     GATHER = auto()  # from the addresses at indices[a:]
+    RUNS = auto()  # the same for b runs, each given at indices[a:] as its first address, length and stride
     SEGMENTS = auto()  # sums that end at indices[a:], of the addresses at indices[b:], with the weights at c
     ROWS = auto()  # the matrix at a, row after row, times the c numbers at b
     COLUMNS = auto()  # the same, for a matrix stored column after column
@@ -97,8 +98,6 @@ def _call(typing_context: Any, address: Any, number: Any) -> tuple[Any, Any]:
 def _simple(code: int, a: Lanes, b: Lanes) -> Lanes:
     if code == Code.SCALE:
         return where(b, a * b, 0.0)
-    if code == Code.NEGATE:
-        return -a
     if code == Code.LESS:
         return a < b
     if code == Code.AT_MOST:
@@ -173,6 +172,9 @@ def run(program: Program) -> bool:
             elif code == Code.MULTIPLY:
                 for i in range(0, length, WIDTH):
                     store(memory, out + i, load(memory, a + (i & a_mask)) * load(memory, b + (i & b_mask)))
+            elif code == Code.NEGATE:
+                for i in range(0, length, WIDTH):
+                    store(memory, out + i, -load(memory, a + (i & a_mask)))
             elif code == Code.WHERE:
                 for i in range(0, length, WIDTH):
                     y, z = load(memory, b + (i & b_mask)), load(memory, c + (i & c_mask))
@@ -198,6 +200,13 @@ def run(program: Program) -> bool:
         elif code == Code.GATHER:
             for i in range(length):
                 memory[np.uint64(out + i)] = memory[indices[np.uint64(a + i)]]
+        elif code == Code.RUNS:
+            for j in range(a, a + 3 * b, 3):
+                source, count, stride = indices[np.uint64(j)], indices[np.uint64(j + 1)], indices[np.uint64(j + 2)]
+                x = splat(memory[source])
+                for i in range(0, count, WIDTH):
+                    store(memory, out + i, load(memory, source + i) if stride else x)
+                out += count
         elif code == Code.SEGMENTS:
             start = np.int64(0)
             for i in range(length):
