@@ -25,6 +25,8 @@ from harness.runs.replicate import Replicator
 from harness.runs.study import run_study
 
 SCHOOLS = f"{Path(__file__).parents[1] / 'docs/examples/schools.py'}:schools"
+SAME_RUN = {"engine": "nuts", "engine.draws": 500, "engine.tune": 500, "engine.retries": 0, "engine.target_accept": 0.8}
+"""The very run that simuk makes."""
 REPLICATES = {"syntopy_route": 5000, "syntopy_stop": 500, "occupancy_known": 200, "occupancy_augmented": 200}
 PEER_DRAWS = {"syntopy_route": 2000, "syntopy_stop": 1000, "occupancy_known": 2000, "occupancy_augmented": 1000}
 
@@ -39,8 +41,9 @@ def settings_of(name: str) -> dict:
 
 
 def cpu_seconds() -> float:
-    children = psutil.Process().children(recursive=True)
-    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in children)
+    """With that of all children, whether running or finished."""
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
 
 
 def ours(settings: dict, replicates: int) -> float:
@@ -92,8 +95,7 @@ def main(cases: list[str]) -> None:
     print("| model | peer | harness | ratio |\n|---|---|---|---|")
     for case in cases:
         if case == "schools":
-            settings = {"model.function": SCHOOLS, "mode": "sbc", "engine.draws": 500, "engine.tune": 500}
-            settings |= {"engine.retries": 0, "engine.target_accept": 0.8}  # the very run that simuk makes
+            settings = {"model.function": SCHOOLS, "mode": "sbc"} | SAME_RUN
             theirs, own = simuk_on_schools(), ours(settings, 300)
         else:
             theirs, own = plain_pymc(case), ours(settings_of(case), REPLICATES[case])
