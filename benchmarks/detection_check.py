@@ -32,7 +32,10 @@ def fires(sd: float, index: int, replicator: Replicator) -> bool:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    surveys, replicator = int(sys.argv[1]) if len(sys.argv) > 1 else 200, Replicator(*make_jobs(compose_study(SETTINGS).points))
+    surveys, replicator = (
+        int(sys.argv[1]) if len(sys.argv) > 1 else 200,
+        Replicator(*make_jobs(compose_study(SETTINGS).points)),
+    )
     with threadpool_limits(1):
         for sd in (1.3, 0.0):
             print(f"sd {sd}: {sum(fires(sd, index, replicator) for index in range(surveys))} of {surveys}", flush=True)

@@ -45,4 +45,6 @@ if __name__ == "__main__":
         for model in sys.argv[2:] or MODELS:
             held = 100 * shares_held(model, int(sys.argv[1]) if len(sys.argv) > 1 else 100)
             overall, each = held.mean(axis=1), held.mean()
-            print(f"| `{model}` | {overall.mean():.2f}% ± {overall.sem():.2f} | {each.min():.2f}% to {each.max():.2f}% |")
+            print(
+                f"| `{model}` | {overall.mean():.2f}% ± {overall.sem():.2f} | {each.min():.2f}% to {each.max():.2f}% |"
+            )

@@ -23,7 +23,10 @@ from harness.runs.replicate import Replicator
 
 EXAMPLES = Path(__file__).parents[1] / "docs/examples"
 NUMPYRO = {"model.function": f"{EXAMPLES}/schools_numpyro.py:schools", "mode": "sbc"} | SAME_RUN
-STAN = {f"model.{role}": f"{EXAMPLES}/schools_by_hand.py:{name}" for role, name in (("prior", "prior"), ("simulator", "simulate"))}
+STAN = {
+    f"model.{role}": f"{EXAMPLES}/schools_by_hand.py:{name}"
+    for role, name in (("prior", "prior"), ("simulator", "simulate"))
+}
 STAN |= {"model.fitter": f"{EXAMPLES}/schools.stan", "mode": "sbc"} | SAME_RUN
 
 
@@ -33,7 +36,9 @@ def simuk_on_numpyro() -> float:
     for count in (1, 5):  # the first pass fills JAX's caches
         started = time.process_time()
         data = {"errors": errors, "y": 0.0 * errors}
-        simuk.SBC(NUTS(model), num_simulations=count, sample_kwargs=options, data_dir=data, progress_bar=False).run_simulations()
+        simuk.SBC(
+            NUTS(model), num_simulations=count, sample_kwargs=options, data_dir=data, progress_bar=False
+        ).run_simulations()
     return (time.process_time() - started) / count
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from harness.gate.verdict import Verdict
     from harness.planning import Answer
     from harness.report.fit import Fit
-    from harness.report.summary import Results
+    from harness.report.results import Results
 
 Overrides = Mapping[str, Any] | str
 _NOT_FOR_FIT = (

@@ -56,10 +56,9 @@ def _conclude(outcome: Any, findings: list[Any], table: str = "") -> None:
 
 
 def _show_results(results: Any) -> None:
-    from harness.report.findings import study_findings
     from harness.report.tables import study_text
 
-    _conclude(results, study_findings(results), study_text(results))
+    _conclude(results, results.findings, study_text(results))
 
 
 def _show_fit(fit: Any) -> int:

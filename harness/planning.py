@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from harness.config.files import suggest
 from harness.config.overrides import flatten
 from harness.config.study import Study, command_line, compose_study, validate
 from harness.core.schema import Count, Positive, Section
 from harness.errors import InputError, RunError
-from harness.report.findings import Finding, fit_problems
+from harness.report.findings import fit_problems
 from harness.report.numbers import number
+from harness.report.plan_figure import plan_figure
+from harness.report.results import Finding, Results, findings_html
 from harness.report.study import write_report
 from harness.report.summary import by_quantity, read_results
 from harness.report.tables import write_csv
@@ -52,6 +55,9 @@ class Answer:
     """With `low`, a 95% Monte Carlo interval for it."""
     findings: list[Finding]
 
+    def _repr_html_(self) -> str:
+        return findings_html(self.findings, self.folder)
+
 
 def _margin(target: Target, means: np.ndarray) -> np.ndarray:
     """How far a mean score is past the target, on a scale where that is near linear in log size."""
@@ -74,15 +80,71 @@ def _bracket(target: Target, start: int, margin_at: Callable[[int], float]) -> f
         size, margin = other, other_margin
 
 
-def _crossings(target: Target, sizes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Where a line through the sizes meets the target: for the data, then for 1,000 bootstrap samples."""
+def _lines(target: Target, sizes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The slopes and intercepts of the margin against log size: for the data, then for 1,000 bootstrap samples."""
     rng, count = np.random.default_rng(0), scores.shape[1]
     # Replicates share random numbers across sizes, so they are resampled whole.
     means = [np.nanmean(scores[:, rng.integers(count, size=count)], axis=1) for _ in range(1000)]
-    slopes, intercepts = np.polyfit(np.log(sizes), _margin(target, np.array([np.nanmean(scores, axis=1), *means])).T, 1)
+    return np.polyfit(np.log(sizes), _margin(target, np.array([np.nanmean(scores, axis=1), *means])).T, 1)
+
+
+def _crossings(sizes: np.ndarray, lines: np.ndarray) -> np.ndarray:
+    """Where each line meets the target."""
+    slopes, intercepts = lines
     flat = np.where(slopes * np.log(sizes).mean() + intercepts > 0, 0.0, np.inf)
     with np.errstate(all="ignore"):
         return np.where(slopes > 1e-9, np.exp(-intercepts / slopes), flat)
+
+
+def _report(target: Target, results: Results, lines: np.ndarray, crossings: np.ndarray, settled: bool) -> Answer:
+    rows = results.summary[results.summary["quantity"] == target.quantity].set_index(target.key)
+    measured = rows[[target.measure, f"{target.measure}_mcse"]].set_axis(["value", "error"], axis=1)
+    unit, is_power = results.about.units.get(target.key), target.measure.startswith("power")
+    name, note = {"rmse": "typical error (RMSE)", "width_89": "89% interval width"}.get(target.measure, "power"), ""
+    if is_power and rows["truth"].isna().any():
+        name = "assurance"
+        note = f" Assurance is power averaged over the values that {target.quantity} may have; here it is not fixed."
+    shown = "{:.0%}".format if is_power else number
+    wanted = f"{name} of {'at least' if is_power else 'at most'} {shown(target.value)} for {target.quantity}"
+    wanted = ("an " if name.startswith(("a", "8")) else "a ") + wanted
+    wanted += " with 95% intervals" if target.measure == "power_95" else ""
+
+    def sized(size: int) -> str:
+        return f"{size:,} {unit}" if unit else f"{target.key}={size}"
+
+    grid = np.geomspace(measured.index.min(), measured.index.max(), 50)
+    margins = np.log(grid)[:, None] * lines[0] + lines[1]
+    curves = ndtr(margins + ndtri(target.value)) if is_power else target.value * np.exp(-margins)
+    low, high = np.quantile(curves[:, 1:], [0.025, 0.975], axis=1)
+    fitted = pd.DataFrame({"low": low, "value": curves[:, 0], "high": high}, grid)
+    problems = [finding for finding in fit_problems(results) if finding.tone == "bad"]
+
+    def write(text: str, *crossing: int) -> None:
+        labels = unit or target.key, f"{name} for {target.quantity}"
+        figure = partial(plan_figure, measured, fitted, target.value, crossing, labels)
+        write_report(results, [*problems, Finding("answer", text + note)], figures=lambda: [("headline", figure())])
+
+    if crossings[0] > target.max or not settled:
+        last, reached = int(measured.index[-1]), shown(float(measured["value"].iloc[-1]))
+        text = f"No size up to {sized(last)} gives {wanted}: there it is {reached} (target.max is {target.max})."
+        text += f" Its truth may be near zero, where no size is enough; fix truth.{target.quantity} instead." * bool(
+            note
+        )
+        write(text)
+        raise RunError(f"{text} See {results.folder / 'report.html'}")
+    ends = np.quantile(crossings[1:].clip(target.min, 10 * target.max), [0.025, 0.975])
+    size, low, high = (int(np.ceil(value)) for value in (max(crossings[0], target.min), *ends))
+    text = f"To reach {wanted}, you need about {sized(size)} (95% Monte Carlo interval {low} to {high})."
+    write(
+        text + (" Do not rely on it, for the reasons above." if problems else f" To be safe, plan for {high}."),
+        size,
+        low,
+        high,
+    )
+    write_csv(
+        results.folder / "answer.csv", pd.DataFrame([target.model_dump() | {"size": size, "low": low, "high": high}])
+    )
+    return Answer(results.folder, size, low, high, results.findings)
 
 
 def _read_target(settings: dict[str, Any]) -> Target:
@@ -141,30 +203,12 @@ def find_size(given: Mapping[str, Any]) -> Answer:
         for _ in range(4):
             near = np.concatenate([np.rint(guess * _SPREAD), np.rint(guess) + np.array([-1, 1]) * (guess < 8)])
             sizes = np.unique(near.clip(target.min, target.max)).astype(int)
-            crossings = _crossings(target, sizes, scores_at(sizes.tolist()))
+            lines = _lines(target, sizes, scores_at(sizes.tolist()))
+            crossings = _crossings(sizes, lines)
             previous, guess = (
                 guess,
                 float(np.clip(crossings[0], max(guess / 3, target.min), min(guess * 3, target.max))),
             )
             if settled := sizes[0] <= crossings[0] <= sizes[-1] or guess == previous:
                 break
-        bound = "at least" if target.measure.startswith("power") else "at most"
-        wanted = f"a {target.measure} of {bound} {target.value:g} for {target.quantity}"
-        results = read_results(folder)
-        problems = [finding for finding in fit_problems(results) if finding.tone == "bad"]
-        if crossings[0] > target.max or not settled:
-            reached = results.summary[results.summary["quantity"] == target.quantity][target.measure].iloc[-1]
-            text = (
-                f"no {target.key} up to {sizes[-1]} was found to give {wanted}: there it is {number(reached)} "
-                f"(target.max is {target.max})"
-            )
-            write_report(results, [*problems, Finding("bad", f"N{text[1:]}.")])
-            raise RunError(f"{text}; see {folder / 'report.html'}")
-        ends = np.quantile(crossings[1:].clip(target.min, 10 * target.max), [0.025, 0.975])
-        size, low, high = (int(np.ceil(value)) for value in (max(crossings[0], target.min), *ends))
-        text = f"To reach {wanted}, {target.key} must be about {size} (95% Monte Carlo interval {low} to {high})."
-        text += " Do not rely on it, for the reasons above." if problems else f" To be safe, plan for {high}."
-        answer = Answer(folder, size, low, high, [*problems, Finding("note" if problems else "good", text)])
-        write_csv(folder / "answer.csv", pd.DataFrame([target.model_dump() | {"size": size, "low": low, "high": high}]))
-        write_report(results, answer.findings)
-        return answer
+        return _report(target, read_results(folder), lines, crossings, bool(settled))

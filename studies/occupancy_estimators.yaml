@@ -1,4 +1,5 @@
 description: Does the augmented model estimate richness better than Chao2 or the jackknife?
+headline: {measure: [rmse, coverage_89]}
 model: occupancy_augmented
 replicates: 400
 grid:

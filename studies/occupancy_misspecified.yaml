@@ -1,4 +1,5 @@
 description: What does a community that is not normal do to the richness estimate?
+headline: {measure: [bias, coverage_89]}
 model: occupancy_augmented
 replicates: 400
 grid:

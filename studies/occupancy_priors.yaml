@@ -1,4 +1,5 @@
 description: Do the priors on omega and on the community change the richness estimate?
+headline: {measure: bias, axis: community_priors}
 model: occupancy_augmented
 replicates: 400
 grid:

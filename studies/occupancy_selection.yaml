@@ -1,4 +1,5 @@
 description: How biased is the known-list model when fitted to the detected species only?
+headline: {quantities: [mu_occurrence], measure: [bias, coverage_89]}
 replicates: 400
 grid:
   fitted:

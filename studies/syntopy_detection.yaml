@@ -1,4 +1,5 @@
 description: How much do missed presences shrink the betas?
+headline: {quantities: [beta_sympatry], measure: bias}
 replicates: 400
 grid:
   model: [syntopy_route, syntopy_stop]

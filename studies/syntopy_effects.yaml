@@ -1,4 +1,5 @@
 description: What is the power to find each slope, from no effect to a strong one?
+headline: {measure: power}
 model: syntopy_route
 replicates: 1000
 truth:

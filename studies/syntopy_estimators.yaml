@@ -1,4 +1,5 @@
 description: Does the route model recover the betas better than least squares on each pair's log odds ratio?
+headline: {measure: [rmse, coverage_89]}
 model: syntopy_route
 replicates: 1000
 grid:

@@ -1,4 +1,5 @@
 description: What does a pair effect do to models that ignore it?
+headline: {quantities: [beta_0], measure: coverage_89}
 replicates: 400
 grid:
   fitted:

@@ -1,4 +1,5 @@
 description: Does the width of the prior on the betas matter?
+headline: {measure: [rmse, coverage_89], axis: priors.beta.sigma}
 model: syntopy_route
 replicates: 1000
 grid:

@@ -1,4 +1,5 @@
 description: Can the stop model measure the variation between routes?
+headline: {quantities: [sigma_route], measure: [bias, coverage_89]}
 model: syntopy_stop
 replicates: 400
 grid:

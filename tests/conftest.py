@@ -78,5 +78,4 @@ def cli(capsys):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    monkeypatch.setattr("harness.report.study._figures", lambda results: [])
-    monkeypatch.setattr("harness.report.fit.write_page", lambda *arguments: None)
+    monkeypatch.setattr("harness.report.page._draw", lambda folder, figures: [])

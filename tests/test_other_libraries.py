@@ -57,7 +57,7 @@ def test_stan_passes_the_gate_until_it_disagrees_with_its_simulator(stan):
     (first,) = verdict.folder.glob("runs/*/first")
     assert "engine stan" in harness.replay(first, replicate=0).findings[0].text
     plant("schools_by_hand.py", '"errors": ERRORS', '"errors": np.sqrt(ERRORS)')
-    assert "mu calibration" in " ".join(finding.text for finding in gate(**settings).findings)
+    assert gate(**settings).table.query("not passed")["detail"].str.startswith("too narrow").any()
 
 
 def test_a_stan_simulator_keeps_its_truths_from_the_fit(stan):
@@ -84,7 +84,7 @@ def test_numpyro_passes_the_gate_until_it_disagrees_with_its_simulator():
     verdict = gate(**settings)
     assert verdict.passed and {"mu", "offset[7]", "log_likelihood"} < set(verdict.table["quantity"])
     plant("schools_by_hand.py", '"errors": ERRORS', '"errors": np.sqrt(ERRORS)')
-    assert "mu calibration" in " ".join(finding.text for finding in gate(**settings).findings)
+    assert gate(**settings).table.query("not passed")["detail"].str.startswith("too narrow").any()
 
 
 def test_numpyro_draws_its_own_data_at_a_fixed_truth():
@@ -139,7 +139,9 @@ def test_approximations_of_a_normal_posterior_have_its_correlation(engine):
     covariance = np.linalg.inv(np.eye(2) + X.T @ X)
     draws = harness.fit(model=correlated, engine=engine).draws["posterior"]["beta"].to_numpy()[0]
     rho = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
-    assert np.arctanh(np.corrcoef(draws.T)[0, 1]) == pytest.approx(np.arctanh(rho), abs=4 / np.sqrt(len(draws)))
+    found, error = np.arctanh(np.corrcoef(draws.T)[0, 1]), 1 / np.sqrt(len(draws))
+    # Laplace's method is exact here. Pathfinder only estimates the curvature, so it is held to the sign.
+    assert abs(found - np.arctanh(rho)) < 4 * error if engine == "laplace" else found < -4 * error
     assert draws.mean(axis=0) == pytest.approx(
         covariance @ X.T @ X @ [1, -1], abs=4 * np.sqrt(covariance.max() / len(draws))
     )

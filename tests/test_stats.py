@@ -37,15 +37,15 @@ def test_measures_by_hand():
         "sign_error": (0.5, 0.125**0.5),
     }
     for name, value in expected.items():
-        assert measures.measure(name, table) == pytest.approx(value), name
+        assert measures.all_measures(table)[name] == pytest.approx(value), name
     other = table.assign(error=table["error"] - [0, 1, 1, 2]).iloc[1:]
-    assert measures.paired_difference("bias", table, other) == pytest.approx((4 / 3, 1 / 3, 3))
+    assert next(measures.paired_differences(table, other)) == pytest.approx(("bias", 4 / 3, 1 / 3, 3))
 
 
 def test_intervals_of_few_draws_cover_as_they_claim():
     table = exact_study(100_000, np.random.default_rng(0))
     for level in (50, 89, 95):
-        coverage, error = measures.measure(f"coverage_{level}", table)
+        coverage, error = measures.all_measures(table)[f"coverage_{level}"]
         assert abs(coverage - level / 100) < 4 * error
 
 
@@ -120,10 +120,8 @@ def test_false_alarms_stay_within_the_bound():
 @pytest.mark.parametrize("errors", [stats.norm(), stats.t(9), stats.expon()], ids=["normal", "heavy", "skewed"])
 def test_the_error_of_the_empirical_se_holds_for_any_errors(errors):
     samples = errors.rvs((400, 2000), random_state=0)
-    found = [
-        measures.measure("empirical_se", pd.DataFrame({"error": e, "squared_error": e**2, "elements": 1}))
-        for e in samples
-    ]
+    unknown = dict.fromkeys(scores.SCORES, np.ones(2000))
+    found = [measures.all_measures(unknown | {"error": e, "squared_error": e**2})["empirical_se"] for e in samples]
     values, claimed = np.transpose(found)
     assert np.mean(claimed**2) / values.var() == pytest.approx(1, abs=4 * np.sqrt(2 / len(samples)))
 

@@ -1,5 +1,6 @@
 """The typed config. Defaults live in `conf/`; each family extends `Cell` with its own sections."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SerializeAsAny
@@ -82,6 +83,31 @@ class DataSettings(Section):
     path: Text | None = None
 
 
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Measure = Literal[
+    "bias", "rmse", "empirical_se", "model_se", "coverage_50", "coverage_89", "coverage_95", "width_89", "upper_89",
+    "power", "power_95", "sign_error", "contraction", "z_score",
+]  # fmt: skip
+
+
+class Headline(Section):
+    """What a recovery study's first finding and figure are about."""
+
+    quantities: Annotated[list[str], BeforeValidator(_as_list)] | None = None
+    """Names, in which `*` matches anything."""
+    called: str | None = None
+    """One name for them all, such as "a slope". With it they are averaged; without it each is reported."""
+    measure: Annotated[list[Measure], BeforeValidator(_as_list)] | None = None
+    axis: str | None = None
+
+    def or_else(self, default: "Headline") -> Self:
+        taken = {} if self.quantities else {"quantities": default.quantities, "called": self.called or default.called}
+        return self.model_copy(update=taken)
+
+
 class Cell(Section):
     """One point of a study's grid: everything that determines its results."""
 
@@ -97,6 +123,10 @@ class Cell(Section):
 
     sizes: ClassVar[tuple[str, ...]] = ()
     """Keys of `design` that a pilot dataset supplies unless they are set."""
+    units: ClassVar[dict[str, str]] = {}
+    """What each key that is a size counts, such as pairs."""
+    nuisance: ClassVar[tuple[str, ...]] = ()
+    """Quantities that stay out of the findings, though not out of the tables or the calibration verdict."""
     notes: ClassVar[dict[str, str]] = {}
     """Sentences for the report, about those facts of the datasets that are shares; `{}` stands for the share."""
 
@@ -113,6 +143,15 @@ class Cell(Section):
     def ranked_elements(self) -> int:
         """How many elements of a vector get rows of their own: in calibration, or if their truth is fixed."""
         return 3
+
+    @property
+    def headline(self) -> Headline:
+        """For a study that names none."""
+        return Headline()
+
+    def describe(self) -> str:
+        """What is fitted, for the report's methods."""
+        return Path(self.model.fitter).name if self.model.fitter else f"the model {self.model.name}"
 
     def as_observed(self) -> Self:
         """This cell at the real data's own sizes, with no truth fixed."""
@@ -178,3 +217,4 @@ class RunSettings(Section):
     output: Text | None
     dry_run: bool
     level: Level
+    headline: Headline

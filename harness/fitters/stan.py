@@ -163,4 +163,10 @@ def read_programs(cell: Cell) -> dict[str, Program]:
             raise InputError(f"model.observed: {references['simulator']} generates no {name}")
     elif cell.model.observed:
         raise InputError("model.observed: has no effect, because model.simulator is no Stan program")
+    for role, program in programs.items():
+        try:
+            _compiled(program)  # now, or else every replicate would try again
+        except ValueError as error:
+            cause = [line for line in str(error).splitlines() if re.search("error|undefined|not found", line)]
+            raise InputError(f"model.{role}: CmdStan cannot compile it: {''.join(cause[:1])[:300]}") from error
     return programs

@@ -14,10 +14,10 @@ from harness.gate.baseline import Recorded, read_baseline, write_baseline
 from harness.gate.plan import GatePlan
 from harness.gate.verdict import Verdict, gate_findings, write_verdict
 from harness.gate.withdraw import default_folder, withdraw_verdict
-from harness.report.findings import Finding
-from harness.report.study import write_report
+from harness.report.diagnosis import diagnose
+from harness.report.results import Finding
+from harness.report.study import study_figures, write_report
 from harness.report.summary import by_quantity, read_results
-from harness.report.tables import readable
 from harness.runs.folders import require_ours
 from harness.runs.jobs import Job, make_jobs
 from harness.runs.store import CellStore, locked
@@ -122,10 +122,14 @@ def carry_out(plan: GatePlan, report: bool = True) -> Verdict:
             settings.false_alarm_rate,
             plan.all_cells,
         )
-        verdict = Verdict(folder, checks, gate_findings(checks, settings.false_alarm_rate))
+        first, (heading, *failures) = read_results(runs / "first"), gate_findings(checks, settings.false_alarm_rate)
+        # Where to look comes early, since the terminal shows only the first findings.
+        verdict = Verdict(
+            folder, checks, [heading, *failures[:3], *(diagnose(first) if failures else ()), *failures[3:]]
+        )
         write_verdict(verdict)
         if report:
             explained = f"Each check, worst first. What follows is the first stage, whose fits are in {runs / 'first'}."
-            results = replace(read_results(runs / "first"), folder=folder)
-            write_report(results, verdict.findings, [("Checks", explained, readable(verdict.table))])
+            shown = replace(first, folder=folder)
+            write_report(shown, verdict.findings, [("Checks", explained, verdict.table)], lambda: study_figures(first))
         return verdict

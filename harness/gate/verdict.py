@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from harness.report.findings import Finding
+from harness.report.results import Finding, findings_html
 from harness.runs.store import write_text
 from harness.scoring.gating import Check
 
@@ -17,6 +17,9 @@ class Verdict:
     folder: Path
     checks: list[Check]
     findings: list[Finding]
+
+    def _repr_html_(self) -> str:
+        return findings_html(self.findings, self.folder)
 
     @property
     def passed(self) -> bool:
@@ -34,11 +37,11 @@ def gate_findings(checks: list[Check], false_alarm_rate: float) -> list[Finding]
     retested = sum(check.retested for check in checks)
     scope = f"{len(checks)} checks ({retested} retested). Sound code fails at most {false_alarm_rate:.2%} of runs."
     if not failed:
-        return [Finding("good", f"The gate PASSED all {scope}")]
+        return [Finding("answer", f"The gate PASSED all {scope}")]
     lines = [
         f"{check.cell}: {check.quantity} {check.measure}: {check.detail}; p = {check.p_value:.1g}" for check in failed
     ]
-    return [Finding("bad", text) for text in (f"The gate FAILED {len(failed)} of {scope}", *lines)]
+    return [Finding("answer", f"The gate FAILED {len(failed)} of {scope}"), *(Finding("bad", line) for line in lines)]
 
 
 def _printable(text: str) -> str:
@@ -60,7 +63,10 @@ def write_verdict(verdict: Verdict) -> None:
         element.attrib = {key: _printable(value) for key, value in element.attrib.items()}
     ElementTree.indent(suites)
     write_text(verdict.folder / "junit.xml", ElementTree.tostring(suites, "unicode", xml_declaration=True))
-    first, *rest = (re.sub(r"([\\`*_\[\]<>|#&~$@])", r"\\\1", _printable(finding.text)) for finding in verdict.findings)
+    first, *rest = (
+        re.sub(r"([\\`*_\[\]<>|#&~$@])", r"\\\1", _printable(" ".join(finding[1:]).strip()))
+        for finding in verdict.findings
+    )
     write_text(
         verdict.folder / "gate.md", f"## Calibration gate\n\n{first}\n\n" + "".join(f"- {line}\n" for line in rest)
     )

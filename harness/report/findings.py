@@ -1,27 +1,18 @@
 """What a study's results say, in plain words."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from harness.core.records import Misfit
-from harness.report.numbers import number
-from harness.report.summary import Results
+from harness.report.answer import answer, headline_curves, matches
+from harness.report.diagnosis import diagnose
+from harness.report.numbers import clear_at, number
+from harness.report.results import Finding, Results
 from harness.scoring.calibration import detectable
 
-_LISTED = 3
-
-
-class Finding(NamedTuple):
-    tone: Literal["good", "bad", "note"]
-    text: str
-
-
-def _bar(comparisons: int, level: float) -> float:
-    """The standard errors that one of many differences must exceed, for chance to be an unlikely cause."""
-    return float(-ndtri(level / (2 * max(comparisons, 1))))
+_LISTED = 2
 
 
 def _span(shares: pd.Series) -> str:
@@ -84,36 +75,38 @@ def _calibration(results: Results) -> list[Finding]:
     if results.calibration is None:
         return []
     if results.verdict == "inconclusive":
-        return [Finding("bad", f"Calibration is INCONCLUSIVE: {results.calibration.doubt}")]
+        return [Finding("answer", f"Calibration is INCONCLUSIVE: {results.calibration.doubt}")]
     if results.verdict == "failed":
         wrong = tested[tested["rank_p_adjusted"] <= level].sort_values("rank_p")
-        details = [f"is {row.reading} (p = {row.rank_p_adjusted:.1g})" for row in wrong.itertuples()]
-        text = "Calibration FAILED: the model, its simulator or the sampler has a fault. The posterior of "
-        return [Finding("bad", text + _listing(results, wrong, details))]
+        text = f"Calibration FAILED in {len(wrong)} of {len(tested)} tests: "
+        text += "the model, its simulator or the sampler has a fault."
+        return [Finding("answer", text), *diagnose(results)]
     fewest = int(tested.groupby("cell")["n"].max().min())
     shift, narrowing = detectable(fewest, level / len(tested))
     reach = f"A posterior shifted by {shift:.2f} sd, or {narrowing:.0%} too narrow, would be caught 4 times in 5."
     text = f"Calibration passed: the truth falls where the posterior says it should, in all {len(tested)} tests"
     flagged = (results.cells["n_flagged"] > 0.02 * results.cells["n"]).any()
     caveat = " Many fits were flagged, though, so single fits of this model cannot be trusted." if flagged else ""
-    return [Finding("note" if flagged else "good", f"{text} (at {level:.2g}, family-wise). {reach}{caveat}")]
+    return [Finding("answer", f"{text} (at {level:.2g}, family-wise). {reach}{caveat}")]
 
 
 def _recovery(results: Results) -> list[Finding]:
     rows = results.summary[results.recovers(results.summary) & (results.summary["n"] > 1)].dropna(subset="bias")
+    headlined = [name for curve in headline_curves(results) for name in curve.rows["quantity"]]
+    rows = rows[rows["quantity"].isin(headlined) | ~matches(rows["quantity"], results.about.nuisance)]
     if rows.empty:
         return []
-    bar, found = _bar(len(rows), results.about.level), []
+    bar, found = clear_at(len(rows), results.about.level), []
     covered = rows.dropna(subset="coverage_89")
     error = np.where(covered["elements"] == 1, np.sqrt(0.89 * 0.11 / covered["n"]), covered["coverage_89_mcse"])
     gap = covered["coverage_89"] - 0.89
     for tone, chosen, text in (
-        ("bad", gap < -np.maximum(bar * error, 0.01), "The 89% intervals miss the truth too often for "),
-        ("note", gap > np.maximum(bar * error, 0.01), "The 89% intervals are wider than they need be for "),
+        ("bad", gap < -np.maximum(bar * error, 0.01), "The 89% intervals miss the truth too often: "),
+        ("note", gap > np.maximum(bar * error, 0.01), "The 89% intervals are wider than they need be: "),
     ):
         off = covered[chosen].sort_values("coverage_89", ascending=tone == "bad")
         if len(off):
-            details = [f"covering {share:.0%}" for share in off["coverage_89"]]
+            details = [f"is covered {share:.0%} of the time" for share in off["coverage_89"]]
             found.append(Finding("bad" if tone == "bad" else "note", text + _listing(results, off, details)))
     if len(covered) and not any(finding.tone == "bad" for finding in found):
         span = _span(covered["coverage_89"])
@@ -126,8 +119,8 @@ def _recovery(results: Results) -> list[Finding]:
     biased = inside[(inside["bias"].abs() > bar * inside["bias_mcse"]) & (inside["size"] > 0.2)]
     if len(biased):
         biased = biased.sort_values("size", ascending=False)
-        details = [f"by {row.bias:+.2g} ± {row.bias_mcse:.1g}" for row in biased.itertuples()]
-        found.append(Finding("bad", "Estimates are biased for " + _listing(results, biased, details)))
+        details = [f"is too {'high' if row.bias > 0 else 'low'} by {abs(row.bias):.2g}" for row in biased.itertuples()]
+        found.append(Finding("bad", "Estimates are biased: " + _listing(results, biased, details)))
     elif len(inside):
         pooled = ", taking a vector's elements on average" if (inside["elements"] > 1).any() else ""
         found.append(Finding("good", f"No estimate is clearly biased by more than a fifth of its own scatter{pooled}."))
@@ -149,25 +142,24 @@ def _recovery(results: Results) -> list[Finding]:
     return found
 
 
-def _comparisons(results: Results) -> list[Finding]:
-    if results.paired.empty:
+def _comparison(results: Results) -> list[Finding]:
+    """Cells with the same datasets can be told apart far more finely than the answer's separate errors allow."""
+    names = [name for curve in headline_curves(results) for name in curve.rows["quantity"]]
+    rows = results.paired
+    if rows.empty or (rows := rows[(rows["measure"] == "rmse") & rows["quantity"].isin(names)]).empty:
         return []
-    rows = results.paired[results.paired["measure"] == "rmse"]
-    rows = rows.assign(size=rows["difference"].abs() / rows["mcse"])
-    clear = rows[rows["size"] > _bar(len(rows), results.about.level)].sort_values("size", ascending=False)
+    clear = rows[rows["difference"].abs() > clear_at(len(rows), results.about.level) * rows["mcse"]]
     if clear.empty:
-        return [
-            Finding("note", "On the same datasets, no model, prior or engine has a clearly different error (RMSE).")
-        ]
-    details = [
-        f"by {row.difference:+.2g} ± {row.mcse:.1g} against {results.name_of(row.reference_cell)}"
-        for row in clear.itertuples()
-    ]
-    return [
-        Finding(
-            "note", "On the same datasets, the typical error (RMSE) differs for " + _listing(results, clear, details)
-        )
-    ]
+        return [Finding("note", "Fitted to the same datasets, no two settings have clearly different errors (RMSE).")]
+    rmse = results.summary.set_index(["cell", "quantity"])["rmse"]
+    changes = clear["difference"] / rmse[list(zip(clear["reference_cell"], clear["quantity"], strict=True))].to_numpy()
+    row, change = clear.loc[changes.abs().idxmax()], changes[changes.abs().idxmax()]
+    text = (
+        f"Fitted to the same datasets, settings differ most in {row['quantity']}. Its typical error is "
+        f"{abs(change):.0%} {'higher' if change > 0 else 'lower'} with {results.name_of(row['cell'])} "
+        f"than with {results.name_of(row['reference_cell'])}."
+    )
+    return [Finding("note", text)]
 
 
 def _untestable(results: Results) -> list[Finding]:
@@ -175,8 +167,18 @@ def _untestable(results: Results) -> list[Finding]:
     return [Finding("note", _listing(results, rows, [f"is {text}" for text in rows["reading"]]))] if len(rows) else []
 
 
+def _missing_headline(results: Results) -> list[Finding]:
+    wanted, names = results.about.headline.quantities or [], results.summary["quantity"]
+    if not wanted or matches(names, wanted).any() or not results.recovers(results.summary).any() or (names == "").all():
+        return []
+    return [Finding("note", f"No quantity is named {' or '.join(wanted)}, so the answer is about others.")]
+
+
 def study_findings(results: Results) -> list[Finding]:
+    """Problems that undermine the answer, then the answer, then other problems, then the rest."""
     fits = fit_problems(results)
-    urgent = [finding for finding in fits if finding.tone == "bad"]
-    rest = [finding for finding in fits if finding.tone != "bad"]
-    return urgent + _calibration(results) + _recovery(results) + _comparisons(results) + _untestable(results) + rest
+    lead = [*(finding for finding in fits if finding.tone == "bad"), *_calibration(results)]
+    lead += [Finding("answer", text)] if (text := answer(results)) else []
+    rest = [*_recovery(results), *_comparison(results), *_untestable(results), *_missing_headline(results)]
+    rest += [finding for finding in fits if finding.tone != "bad"]
+    return lead + sorted(rest, key=lambda finding: finding.tone != "bad")

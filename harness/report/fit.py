@@ -13,10 +13,11 @@ from matplotlib.rcsetup import cycler
 
 from harness.core.protocols import Figures
 from harness.core.records import Arrays
-from harness.report.findings import Finding, misfit
+from harness.report.findings import misfit
 from harness.report.numbers import number
 from harness.report.page import write_page
-from harness.report.tables import readable, write_csv
+from harness.report.results import Finding, findings_html
+from harness.report.tables import write_csv
 from harness.runs.manifest import Heading
 from harness.runs.single import SingleFit, misfits_of
 from harness.runs.store import writing
@@ -38,6 +39,11 @@ class Fit:
     """The posterior predictive check."""
     findings: list[Finding]
     dataset: Arrays
+
+    def _repr_html_(self) -> str:
+        return findings_html(self.findings, self.folder) + self.table.head(20).to_html(index=False).replace(
+            "$", "<span>$</span>"
+        )
 
 
 def _safe(name: str) -> str:
@@ -152,7 +158,7 @@ def write_fit(fit: Fit, about: Heading, own_figures: Callable[[], Figures]) -> N
         write_csv(fit.folder / "check.csv", fit.check)
     explained = "Each statistic of the real data, against datasets simulated from the fit. A small p marks a misfit."
     tables = [
-        ("Posterior", "The 89% interval runs from q5.5 to q94.5; ess counts effective draws.", readable(fit.table)),
-        ("Posterior predictive check", explained, readable(fit.check)),
+        ("Posterior", "The 89% interval runs from q5.5 to q94.5; ess counts effective draws.", fit.table),
+        ("Posterior predictive check", explained, fit.check),
     ]
     write_page(fit.folder, about, fit.findings, tables, lambda: (_figures(fit) | own_figures()).items())

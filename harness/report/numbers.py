@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from scipy.special import ndtri
+
 
 def number(value: Any) -> str:
     if not isinstance(value, float):
@@ -18,3 +20,8 @@ def with_error(value: float, error: float) -> str:
         return number(value)
     digits = min(max(0, -math.floor(math.log10(error / 2))), 8)
     return f"{value:z.{digits}f} ± {error:.{digits}f}"
+
+
+def clear_at(comparisons: int, level: float) -> float:
+    """The standard errors that one of many differences must exceed, for chance to be an unlikely cause."""
+    return float(-ndtri(level / (2 * max(comparisons, 1))))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from harness.report.summary import Results
+from harness.report.results import Results
 from harness.scoring.calibration import coverage_curve
 from harness.scoring.uniformity import BINS, CUTS, band, counts_below
 from harness.toolkit.style import BLUE, GREY, RED, panels

@@ -7,12 +7,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from harness.report.answer import main_axis, matches
 from harness.report.numbers import number
-from harness.report.summary import Results
-from harness.toolkit.style import BLUE, COLOURS, GREY, MARKERS, RED, panels
+from harness.report.results import Results
+from harness.report.summary import by_quantity
+from harness.runs.store import CellStore
+from harness.toolkit.style import BLUE, COLOURS, GREY, IDEALS, MARKERS, RED, panels
 
 _MOST_QUANTITIES = 6
-_REFERENCE = {"coverage_89": 0.89, "bias": 0.0, "power": 0.8}
+_MOST_SERIES = 8
+_MOST_CELLS = 60
+_PLOTTED = 400
 
 
 def _chosen_quantities(rows: pd.DataFrame) -> tuple[list[str], str]:
@@ -28,25 +33,19 @@ def _chosen_quantities(rows: pd.DataFrame) -> tuple[list[str], str]:
     return [name for name in names if name in ranked[:_MOST_QUANTITIES]], note
 
 
-def _across(results: Results, rows: pd.DataFrame) -> str:
-    """The axis to plot against: the numeric one with the most values."""
-    numeric = [axis for axis in results.varying if pd.api.types.is_float_dtype(rows[axis]) or rows[axis].dtype == int]
-    return max(numeric or results.varying or ["cell"], key=lambda axis: rows[axis].nunique())
-
-
 def _draw_measure(
     axes: Any, rows: pd.DataFrame, name: str, across: str, series: dict[Any, int], ticks: list[Any]
 ) -> None:
     for label, own in rows.groupby("series", sort=False):
         index = series[label]
         x = own[across].map(ticks.index) + 0.3 * (index - (len(series) - 1) / 2) / len(series)
-        style = {"color": COLOURS[index % 8], "marker": MARKERS[(index + index // 8) % 8], "markersize": 3.5}
-        line = "none" if isinstance(ticks[0], str) else ("-", "--", ":")[index // 8 % 3]
+        style = {"color": COLOURS[index], "marker": MARKERS[index], "markersize": 3.5}
+        line = "none" if isinstance(ticks[0], str) else "-"
         order = np.argsort(x.to_numpy())
         values, errors = own[name].to_numpy()[order], own[f"{name}_mcse"].to_numpy()[order]
         axes.errorbar(x.to_numpy()[order], values, 2 * errors, linestyle=line, linewidth=1, label=label, **style)
-    if name in _REFERENCE:
-        axes.axhline(_REFERENCE[name], color=GREY, linestyle="--", linewidth=0.8)
+    if name in IDEALS:
+        axes.axhline(IDEALS[name], color=GREY, linestyle="--", linewidth=0.8)
     if rows[name].isna().all():
         axes.text(0.5, 0.7, "not applicable", ha="center", color=GREY, transform=axes.transAxes)
     shown = range(0, len(ticks), 1 + len(ticks) // 9)
@@ -58,7 +57,7 @@ def _draw_measure(
 
 
 def _against_keys(results: Results, rows: pd.DataFrame, names: list[str], measures: list[str]) -> Any:
-    across = _across(results, rows)
+    across = main_axis(results)
     others = [axis for axis in results.varying if axis != across]
     rows = rows.assign(series=[", ".join(f"{axis}={row[axis]}" for axis in others) for _, row in rows.iterrows()])
     if not pd.api.types.is_numeric_dtype(rows[across]) or rows[across].isna().any():
@@ -82,26 +81,6 @@ def _against_keys(results: Results, rows: pd.DataFrame, names: list[str], measur
         }
         columns = max(1, int(figure.get_figwidth() * 12 // (max(map(len, entries)) + 6)))
         figure.legend(entries.values(), entries.keys(), loc="outside lower center", ncols=columns)
-    return figure
-
-
-def _heat_map(results: Results, rows: pd.DataFrame, names: list[str]) -> Any:
-    down, across = results.varying
-    figure, grid = panels(len(names), 3, (3.8, 1.4 + 0.3 * rows[down].nunique()))
-    for axes, name in zip(grid, names, strict=True):
-        table = rows[rows["quantity"] == name].pivot_table("rmse", down, across)
-        image = axes.imshow(table, cmap="cividis", aspect="auto")
-        for (i, j), value in np.ndenumerate(table.to_numpy() if table.size <= 60 else np.empty((0, 0))):
-            colour = "white" if image.norm(value) < 0.55 else "black"
-            axes.text(j, i, number(float(value)), ha="center", va="center", color=colour, fontsize=7)
-        if table.size > 60:
-            figure.colorbar(image)
-        labels = [number(value)[:20] for value in table.columns]
-        axes.set_xticks(
-            range(len(labels)), labels, **({"rotation": 25, "ha": "right"} if sum(map(len, labels)) > 36 else {})
-        )
-        axes.set_yticks(range(len(table)), [number(value)[:20] for value in table.index])
-        axes.set(title=name, xlabel=across, ylabel=down)
     return figure
 
 
@@ -144,10 +123,14 @@ def replicate_figure(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str
         return
     cell = scalars["cell"].iloc[int(np.argmin(scalars["coverage_89"].fillna(1)))]
     names = _chosen_quantities(scalars[scalars["cell"] == cell])[0]
+    scores = by_quantity(CellStore(results.folder, results.about.cells[cell].id).read(_PLOTTED))
+    names = [name for name in names if name in scores]
+    if not names:
+        return
     figure, grid = panels(3 * len(names), len(names), (2.0, 1.9))
     for place, axes in enumerate(grid):
         name = names[place % len(names)]
-        (_estimates, _zip, _learning)[place // len(names)](axes, results.score_samples[cell, name])
+        (_estimates, _zip, _learning)[place // len(names)](axes, scores[name])
         axes.set_title(name if place < len(names) else "")
         axes.locator_params(nbins=3)
     caption = (
@@ -159,6 +142,12 @@ def replicate_figure(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str
 
 
 def recovery_figures(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str, tuple[str, Any]]]:
+    """Every measure of several quantities, while the cells are few enough to be told apart."""
+    others = [axis for axis in results.varying if axis != main_axis(results)]
+    if len(results.cells) > _MOST_CELLS or (others and len(results.cells[others].drop_duplicates()) > _MOST_SERIES):
+        return
+    main = rows[~matches(rows["quantity"], results.about.nuisance)]
+    rows = main if len(main) else rows
     names, note = _chosen_quantities(rows)
     caption = "Coverage, bias, typical error and interval width, ± 2 Monte Carlo errors. Dashes mark the ideal."
     yield (
@@ -171,5 +160,3 @@ def recovery_figures(results: Results, rows: pd.DataFrame) -> Iterator[tuple[str
         shown = [name for name in dict.fromkeys(signed["quantity"]) if name in weakest]
         caption = "Power: how often the 89% interval excludes zero. With no true effect, that is 11% by chance."
         yield "power", (caption, _against_keys(results, signed, shown, ["power"]))
-    if len(results.varying) == 2:
-        yield ("heat_map", ("The typical error (RMSE) over both swept keys." + note, _heat_map(results, rows, names)))

@@ -1,19 +1,32 @@
 """Write a study's tables, figures and page."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from harness.report.findings import Finding, study_findings
+import pandas as pd
+
+from harness.report.answer import headline_curves
+from harness.report.findings import study_findings
+from harness.report.headline_figure import headline_figures
 from harness.report.numbers import with_error
-from harness.report.page import Table, write_page
+from harness.report.page import MOST_ROWS, Figures, Table, write_page
 from harness.report.rank_figures import rank_figures
 from harness.report.recovery_figures import recovery_figures, replicate_figure
-from harness.report.summary import Results
-from harness.report.tables import measures_table, readable, write_csv
+from harness.report.results import Finding, Results
+from harness.report.tables import measures_table, write_csv
 from harness.runs.store import writing
 from harness.scoring.measures import MEASURES
 
-_FIGURES = ("measures", "power", "heat_map", "replicates", "rank_ecdf", "rank_histograms", "coverage_curves")
+_FIGURES = (
+    "headline",
+    "measures",
+    "power",
+    "heat_map",
+    "replicates",
+    "rank_ecdf",
+    "rank_histograms",
+    "coverage_curves",
+)
 _MEASURES_EXPLAINED = (
     "Each dataset was simulated from a known truth, then fitted. Bias is the average error, and rmse its typical size. "
     "Coverage is how often an interval held the truth, and should match its number. Empirical_se is the scatter of "
@@ -30,33 +43,42 @@ def _tables(results: Results) -> list[Table]:
         t.drop(columns=hidden, errors="ignore") for t in (results.cells, results.problems, results.paired)
     )
     if len(paired):
-        paired["difference"] = list(map(with_error, paired["difference"], paired.pop("mcse")))
+        shown = paired.head(MOST_ROWS)
+        paired["difference"] = pd.Series(map(with_error, shown["difference"], shown["mcse"]), dtype=str)
+        del paired["mcse"]
+    measures = measures_table(results, results.summary.head(MOST_ROWS), MEASURES)
     replay = "To see one, run: python -m harness replay FOLDER cell=CELL replicate=NUMBER."
     return [
-        ("Measures", _MEASURES_EXPLAINED, measures_table(results, MEASURES)),
-        ("Paired differences", "Each cell minus the reference cell, on the same datasets.", readable(paired)),
+        ("Measures", _MEASURES_EXPLAINED, measures.reindex(results.summary.index)),
+        ("Paired differences", "Each cell minus the reference cell, on the same datasets.", paired),
         (
             "Fits",
             "A cell is one combination of the swept keys. Acceptance is the share of datasets kept.",
-            readable(cells),
+            cells,
         ),
-        ("Failures and flags", f"Failed fits have no scores; flagged ones are scored. {replay}", readable(problems)),
+        ("Failures and flags", f"Failed fits have no scores; flagged ones are scored. {replay}", problems),
     ]
 
 
-def _figures(results: Results) -> Iterator[tuple[str, tuple[str, Any]]]:
+def study_figures(results: Results) -> Iterator[tuple[str, tuple[str, Any]]]:
     rows = results.summary[(results.summary["n"] > 1) & results.summary["elements"].notna()]
     tested, recovered = rows[rows["rank_p"].notna()], rows[results.recovers(rows)]
     if len(tested):
         yield from rank_figures(results, tested)
     if len(recovered):
+        yield from headline_figures(results, headline_curves(results)).items()
         yield from recovery_figures(results, recovered)
     if len(rows):
         yield from replicate_figure(results, recovered if len(recovered) else tested)
 
 
-def write_report(results: Results, findings: Sequence[Finding] | None = None, tables: Sequence[Table] = ()) -> None:
-    """`findings` replace the study's own, and `tables` go before its own."""
+def write_report(
+    results: Results,
+    findings: Sequence[Finding] | None = None,
+    tables: Sequence[Table] = (),
+    figures: Callable[[], Figures] | None = None,
+) -> None:
+    """`findings` and `figures` replace the study's own, and `tables` go before its own."""
     folder = results.folder
     # What an earlier command left here must not pass for part of this report.
     stale = [f"{name}.{kind}" for name in _FIGURES for kind in ("png", "pdf")] + ["problems.csv", "paired.csv"]
@@ -68,5 +90,11 @@ def write_report(results: Results, findings: Sequence[Finding] | None = None, ta
     for cell in sorted({cell for cell, _ in results.rank_samples}):
         with writing(folder / "ranks" / f"cell-{cell}.nc") as temporary:
             results.ranks(cell).to_netcdf(temporary, engine="h5netcdf")
-    said = study_findings(results) if findings is None else list(findings)
-    write_page(folder, results.about, said, [*tables, *_tables(results)], lambda: _figures(results))
+    results.findings = study_findings(results) if findings is None else list(findings)
+    write_page(
+        folder,
+        results.about,
+        results.findings,
+        [*tables, *_tables(results)],
+        figures or (lambda: study_figures(results)),
+    )

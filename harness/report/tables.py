@@ -6,12 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from harness.report.findings import Finding
+from harness.report.answer import headline_curves
 from harness.report.numbers import number, with_error
-from harness.report.summary import Results
+from harness.report.results import Finding, Results
 from harness.runs.store import write_text
 
-_MARKS = {"good": "[ok]  ", "bad": "[!!]  ", "note": "[--]  "}
+_MARKS = {"answer": "==>   ", "good": "[ok]  ", "bad": "[!!]  ", "note": "[--]  "}
+_SCREEN_ROWS = 12
+_SCREEN_FINDINGS = 8
 BRIEF = ("bias", "rmse", "coverage_89", "width_89", "power")
 
 
@@ -29,8 +31,7 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return table.astype(object).map(number)
 
 
-def measures_table(results: Results, measures: tuple[str, ...]) -> pd.DataFrame:
-    rows = results.summary
+def measures_table(results: Results, rows: pd.DataFrame, measures: tuple[str, ...]) -> pd.DataFrame:
     table = readable(rows[[*results.varying, "quantity", *(["truth"] if rows["truth"].notna().any() else []), "n"]])
     for name in measures:
         if rows[name].notna().any():
@@ -43,20 +44,28 @@ def measures_table(results: Results, measures: tuple[str, ...]) -> pd.DataFrame:
 
 
 def findings_text(findings: list[Finding]) -> str:
-    return "\n".join(
-        textwrap.fill(text, 110, initial_indent=_MARKS[tone], subsequent_indent=" " * 6, break_on_hyphens=False)
-        for tone, text in findings
-    )
+    lines = []
+    for tone, text, command in findings[:_SCREEN_FINDINGS]:
+        lines += textwrap.wrap(
+            text, 110, initial_indent=_MARKS[tone], subsequent_indent=" " * 6, break_on_hyphens=False
+        )
+        lines += [f"        {command}"] if command else []
+    more = len(findings) - _SCREEN_FINDINGS
+    return "\n".join(lines + ([f"      The report has {more} more findings."] if more > 0 else []))
 
 
 def study_text(results: Results) -> str:
-    """A table per cell."""
-    calibrating = not results.recovers(results.cells).any()
-    table = measures_table(results, ("bias", "coverage_89", "contraction") if calibrating else BRIEF)
-    table, blocks = table.drop(columns=[*results.varying, "n"]), []
-    shown = results.recovers(results.summary) | results.summary["rank_p"].notna()  # constants are not ranked
-    for row in results.cells.itertuples():
-        heading = f"{results.name_of(row.cell)}: {row.n} fits, {row.n_failed} failed, {row.n_flagged} flagged"
-        own = table[(results.summary["cell"] == row.cell) & shown]
-        blocks.append(f"{heading}\n{own.to_string(index=False)}" if row.n else heading)
-    return "\n\n".join(blocks)
+    """As much of the summary as leaves the findings room on one screen: all of it, or its headline rows, or none."""
+    recovers = results.recovers(results.summary)
+    rows = results.summary[(recovers | results.summary["rank_p"].notna()) & (results.summary["n"] > 0)]
+    if len(rows) > _SCREEN_ROWS:
+        rows = rows[
+            rows["quantity"].isin([name for curve in headline_curves(results) for name in curve.rows["quantity"]])
+        ]
+    counts = "{n:,} fits finished, {n_failed:,} failed and {n_flagged:,} were flagged.".format(
+        **results.cells[["n", "n_failed", "n_flagged"]].sum()
+    )
+    if not 0 < len(rows) <= _SCREEN_ROWS:
+        return counts
+    table = measures_table(results, rows, BRIEF if recovers.any() else ("bias", "coverage_89", "contraction"))
+    return f"{table.drop(columns='n').to_string(index=False)}\n{counts}"

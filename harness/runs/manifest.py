@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 
 from harness.core.records import Misfit
+from harness.core.schema import Headline
 from harness.errors import InputError
 from harness.runs.store import write_text
 
@@ -31,6 +32,7 @@ class Heading(Stored):
     description: str
     command: str
     versions: dict[str, str]
+    methods: str = ""
 
 
 class CellEntry(Stored):
@@ -46,6 +48,8 @@ class CellEntry(Stored):
     data: str
     pilot_misfits: tuple[Misfit, ...] = ()
     notes: dict[str, str] = {}
+    draws_itself: bool = False
+    """Whether the datasets are the fitted model's own forward draws."""
 
 
 class Identified(Stored):
@@ -59,6 +63,9 @@ class CellFile(CellEntry, Identified):
 
 class Manifest(Heading):
     level: Annotated[float, Field(gt=0, lt=1)]
+    headline: Headline = Headline()
+    nuisance: list[str] = []
+    units: dict[str, str] = {}
     axes: list[str]
     pinned: dict[str, JsonValue]
     cells: Annotated[list[CellEntry], Field(min_length=1)]

@@ -136,13 +136,22 @@ class CellStore:
             return empty.select(columns) if columns else empty
         return pa.concat_tables(tables[::-1], promote_options="default")
 
-    def read(self, replicates: int, columns: list[str] | None = None) -> pd.DataFrame:
-        """The rows of the first `replicates` replicates, in order."""
+    def _in_order(self, replicates: int, columns: list[str] | None) -> Iterator[tuple[str, pa.ChunkedArray]]:
+        """A column at a time, so that memory peaks at one table, not three."""
         table = self._combine(self._parts(), columns)
         number = table["replicate"].to_numpy()
-        order = np.argsort(number, kind="stable")[: (number < replicates).sum()]
-        frame = {}
-        for name in table.column_names:  # a column at a time, so that memory peaks at one table, not three
-            frame[name], table = table[name].take(order).to_pandas().copy(), table.drop_columns(name)
-            pa.default_memory_pool().release_unused()
-        return pd.DataFrame(frame, copy=False)
+        order = pa.array(np.argsort(number, kind="stable")[: (number < replicates).sum()])
+        unread = dict(zip(table.column_names, table.columns, strict=True))
+        del table
+        for name in list(unread):
+            yield name, unread.pop(name).take(order)
+            if len(order) > 100_000:
+                pa.default_memory_pool().release_unused()
+
+    def read(self, replicates: int, columns: list[str] | None = None) -> pd.DataFrame:
+        """The rows of the first `replicates` replicates, in order."""
+        return pd.DataFrame({name: c.to_pandas().copy() for name, c in self._in_order(replicates, columns)}, copy=False)
+
+    def read_arrays(self, replicates: int, columns: list[str] | None = None) -> dict[str, np.ndarray]:
+        """The same without pandas, which would be most of the cost of a small cell."""
+        return {name: column.to_numpy().copy() for name, column in self._in_order(replicates, columns)}

@@ -38,6 +38,7 @@ def entry_of(job: Job) -> CellEntry:
         data=job.inputs.description if cell.uses_pilot or cell.data.path else "",
         pilot_misfits=job.simulating.inputs.misfits,
         notes=cell.notes,
+        draws_itself=cell.has_own_data and not (job.source or cell.model.simulator or cell.model.prior),
     )
 
 

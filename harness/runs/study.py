@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from harness.config.methods import methods
 from harness.config.study import Study
 from harness.core.records import Inputs, short_hash
 from harness.errors import InputError, RunError
@@ -56,11 +57,13 @@ def _stored_pilot(store: CellStore, job: Job) -> Job:
 
 
 def _remaining(store: CellStore, job: Job) -> Work:
-    stored = store.read(job.cell.replicates, ["replicate", "status"])
-    final = stored[~stored["status"].isin(TRANSIENT)]
-    pending = np.setdiff1d(np.arange(job.cell.replicates), final["replicate"])
-    failures = set(final["replicate"][(final["status"] != "ok") & (final["replicate"] < FIRST_FITS)].tolist())
-    return Work(job, deque(pending.tolist()), bool((final["status"] == "ok").any()), failures)
+    if not store.folder.exists():
+        return Work(job, deque(range(job.cell.replicates)))
+    stored = store.read_arrays(job.cell.replicates, ["replicate", "status"])
+    is_final, is_ok = ~np.isin(stored["status"], TRANSIENT), stored["status"] == "ok"
+    pending = np.setdiff1d(np.arange(job.cell.replicates), stored["replicate"][is_final])
+    failures = stored["replicate"][is_final & ~is_ok]
+    return Work(job, deque(pending.tolist()), bool(is_ok.any()), set(failures[failures < FIRST_FITS].tolist()))
 
 
 def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
@@ -70,8 +73,8 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     works = [_remaining(stores[cell_id], job) for cell_id, job in distinct.items()]
     missing, total = (sum(len(work.pending) for work in works), sum(job.cell.replicates for job in distinct.values()))
     start_workers(study.run, missing)
-    cells = f"{len(jobs)} cell{'s' * (len(jobs) != 1)}"
-    log.info("%s: %s, %d of %d fits to do, in %s", study.name, cells, missing, total, folder)
+    counted = f"{len(jobs)} cell{'s' * (len(jobs) != 1)}"
+    log.info("%s: %s, %d of %d fits to do, in %s", study.name, counted, missing, total, folder)
     ready = with_pilots(
         [_stored_pilot(stores[w.job.id], w.job) if w.job.simulating.cell.uses_pilot else w.job for w in works]
     )
@@ -79,12 +82,17 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
         work.job = job
         write_job(stores[job.id].folder, job)
     by_id = {job.id: job for job in ready}
+    cells = [job.cell for job in jobs]
     manifest = Manifest(
         name=study.name,
         description=study.run.description,
         command=study.command,
         versions={name: version for job in ready for name, version in job.versions.items()},
+        methods=methods(study),
         level=study.run.level,
+        headline=study.run.headline.or_else(cells[0].headline),
+        nuisance=list(cells[0].nuisance),
+        units={key: unit for cell in cells for key, unit in cell.units.items()},
         axes=study.axes,
         pinned=study.pinned,
         cells=[entry_of(replace(by_id[job.id], labels=job.labels, cell=job.cell)) for job in jobs],

@@ -3,25 +3,25 @@
 from functools import cache
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtr, bdtrc, ndtr, ndtri
 
+from harness.scoring.scores import Scores
 from harness.scoring.uniformity import BINS, CUTS, band
 
 _SCORES = ndtri((np.arange(BINS) + 0.5) / BINS)
 _POWER = 0.8
 
 
-def why_untestable(scores: pd.DataFrame) -> str:
+def why_untestable(scores: Scores) -> str:
     """Measures over the replicates where a quantity happens to be a number would be biased, so there are none."""
-    lost = int(scores["elements"].isna().sum())
-    return f"not testable: it is NaN or infinite in {lost:,} of {len(scores):,} replicates" if lost else ""
+    lost = int(np.isnan(scores["elements"]).sum())
+    return f"not testable: it is NaN or infinite in {lost:,} of {len(scores['elements']):,} replicates" if lost else ""
 
 
-def is_ranked(scores: pd.DataFrame) -> bool:
+def is_ranked(scores: Scores) -> bool:
     """Not so where draws and truth always agree, as on a correlation's diagonal: its ranks would be of rounding."""
     is_constant = (scores["squared_error"] + scores["variance"] <= (1e-12 * scores["truth"]) ** 2).all()
-    return bool(scores["rank"].notna().all() and not is_constant)
+    return bool(np.isfinite(scores["rank"]).all() and not is_constant)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -32,9 +32,13 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     return adjusted
 
 
+def normal_scores(ranks: np.ndarray) -> np.ndarray:
+    return _SCORES[ranks[np.isfinite(ranks)].astype(int)]
+
+
 def reading(ranks: np.ndarray) -> str:
     """How a posterior whose ranks are not uniform is wrong, sized as if it were normal."""
-    scores = _SCORES[ranks[np.isfinite(ranks)].astype(int)]
+    scores = normal_scores(ranks)
     shift, spread = -scores.mean(), max(scores.std() / _SCORES.std(), 1e-3)
     evidence = np.sqrt(len(scores)) * np.array([abs(shift), np.sqrt(2) * abs(np.log(spread))])
     if abs(shift) > 1.8:

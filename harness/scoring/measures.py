@@ -1,7 +1,12 @@
 """Performance measures with their Monte Carlo standard errors (Morris, White & Crowther 2019)."""
 
+from collections.abc import Iterator, Sequence
+from typing import get_args
+
 import numpy as np
-import pandas as pd
+
+from harness.core.schema import Measure
+from harness.scoring.scores import Scores
 
 MEANS = {
     "bias": "error",
@@ -18,87 +23,82 @@ MEANS = {
 """Measures that are the mean of a score."""
 ROOT_MEANS = {"rmse": "squared_error", "model_se": "variance"}
 SCORE_OF = MEANS | ROOT_MEANS
-MEASURES = (
-    *("bias", "rmse", "empirical_se", "model_se", "coverage_50", "coverage_89", "coverage_95", "width_89"),
-    *("upper_89", "power", "power_95", "sign_error", "contraction", "z_score"),
-)
+MEASURES: tuple[str, ...] = get_args(Measure)
 PAIRED = ("bias", "rmse", "coverage_89", "width_89", "power")
 Estimate = tuple[float, float]
 _NONE: Estimate = (np.nan, np.nan)
 
 
-def mean_of(values: np.ndarray, is_share: bool = False) -> Estimate:
-    values = values[np.isfinite(values)]
-    if len(values) < 2:
-        return (values[0], np.nan) if len(values) else _NONE
-    return values.mean(), values.std(ddof=0 if is_share else 1) / np.sqrt(len(values))
+def is_share(measure: str) -> bool:
+    return measure.startswith(("coverage", "power", "sign_error"))
 
 
-def _linearised(name: str, values: np.ndarray) -> tuple[float, np.ndarray]:
-    """A measure, and per-replicate values whose mean has the same error (the delta method)."""
-    mean = values.mean()
-    if name not in ROOT_MEANS:
-        return mean, values
-    return np.sqrt(mean), values / (2 * np.sqrt(mean)) if mean else values
+def _stacked(names: Sequence[str], scores: Scores) -> np.ndarray:
+    return np.array([scores[SCORE_OF[name]] for name in names], dtype=float)
 
 
-def measure(name: str, scores: pd.DataFrame) -> Estimate:
-    """One measure of one quantity, from a row of scores per replicate."""
-    if name == "empirical_se":
-        return _empirical_se(scores)
-    if name == "sign_error":
-        return _ratio(scores["wrong_sign"].to_numpy(), scores["excludes_zero"].to_numpy())
-    values = scores[SCORE_OF[name]].to_numpy()
-    values = values[np.isfinite(values)]
-    if len(values) == 0:
-        return _NONE
-    estimate, linear = _linearised(name, values)
-    error = mean_of(linear, is_share=name.startswith(("coverage", "power")))[1]
-    if name == "contraction" and "contraction_error" in scores:
-        # All replicates share one estimate of the prior's variance, so its error does not average out.
-        error = np.hypot(error, scores["contraction_error"].mean())
-    return estimate, error
+def _linearised(names: Sequence[str], values: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's measure, and each replicate's deviation on that measure's scale (the delta method)."""
+    means = values.sum(axis=1, where=known) / known.sum(axis=1)
+    is_root = np.array([name in ROOT_MEANS for name in names])
+    estimates = np.where(is_root, np.sqrt(means), means)
+    scales = np.where(is_root & (means > 0), 2 * estimates, 1.0)
+    return estimates, np.where(known, (values - means[:, None]) / scales[:, None], 0.0)
 
 
-def _empirical_se(scores: pd.DataFrame) -> Estimate:
+def _errors(deviations: np.ndarray, counts: np.ndarray, ddof: np.ndarray | int = 1) -> np.ndarray:
+    return np.where(counts > 1, np.sqrt(np.vecdot(deviations, deviations) / (counts - ddof) / counts), np.nan)
+
+
+def _empirical_se(scores: Scores) -> Estimate:
     """The sd of the errors, so that it also serves a truth that varies."""
-    error, squared = scores["error"].to_numpy(), scores["squared_error"].to_numpy()
-    known = np.isfinite(squared)
-    error, squared, count = error[known], squared[known], known.sum()
+    known = np.isfinite(scores["squared_error"])
+    error, squared, count = np.asarray(scores["error"])[known], np.asarray(scores["squared_error"])[known], known.sum()
     if count < 2:
         return _NONE
     # From the errors' own fourth moment: a formula for normal errors is far too small for skewed or heavy-tailed ones.
-    deviations = squared - 2 * error.mean() * error + error.mean() ** 2
+    bias = error.sum() / count
     if (scores["elements"] == 1).all():
-        variance = error.var(ddof=1)
-        noise = np.sqrt(max(np.mean((error - error.mean()) ** 4) - variance**2 * (count - 3) / (count - 1), 0) / count)
+        squares = (error - bias) ** 2
+        variance = squares.sum() / (count - 1)
+        noise = np.sqrt(max(squares @ squares / count - variance**2 * (count - 3) / (count - 1), 0) / count)
     else:
-        variance, noise = max(deviations.mean(), 0), mean_of(deviations)[1]
+        squares = squared - 2 * bias * error + bias**2
+        variance, noise = max(squares.mean(), 0), squares.std(ddof=1) / np.sqrt(count)
     return np.sqrt(variance), noise / (2 * np.sqrt(variance)) if variance else 0.0
 
 
 def _ratio(part: np.ndarray, whole: np.ndarray) -> Estimate:
     known = np.isfinite(part)
     part, whole = part[known], whole[known]
-    if not whole.sum():
+    if not (total := whole.sum()):
         return _NONE
-    ratio = part.sum() / whole.sum()
-    return ratio, np.sqrt(((part - ratio * whole) ** 2).sum()) / whole.sum()
+    ratio = part.sum() / total
+    return ratio, np.sqrt(((part - ratio * whole) ** 2).sum()) / total
 
 
-def all_measures(scores: pd.DataFrame) -> dict[str, float]:
-    row = {}
-    for name in MEASURES:
-        row[name], row[f"{name}_mcse"] = measure(name, scores)
-    return row
+def all_measures(scores: Scores) -> dict[str, Estimate]:
+    """Each measure of one quantity, with its error, from its scores in each replicate."""
+    names, values = list(SCORE_OF), _stacked(list(SCORE_OF), scores)
+    known = np.isfinite(values)
+    with np.errstate(all="ignore"):
+        estimates, deviations = _linearised(names, values, known)
+        errors = _errors(deviations, known.sum(axis=1), np.array([not is_share(name) for name in names]))
+    found = dict(zip(names, zip(estimates.tolist(), errors.tolist(), strict=True), strict=True))
+    if "contraction_error" in scores and np.isfinite(shared := np.asarray(scores["contraction_error"])).any():
+        # All replicates share one estimate of the prior's variance, so its error does not average out.
+        contraction, error = found["contraction"]
+        found["contraction"] = contraction, float(np.hypot(error, shared[np.isfinite(shared)].mean()))
+    sign_error = _ratio(np.asarray(scores["wrong_sign"]), np.asarray(scores["excludes_zero"]))
+    return found | {"empirical_se": _empirical_se(scores), "sign_error": sign_error}
 
 
-def paired_difference(name: str, scores: pd.DataFrame, reference: pd.DataFrame) -> tuple[float, float, int]:
-    """A measure minus the reference's on the replicates that both finished, its error, and their number."""
+def paired_differences(scores: Scores, reference: Scores) -> Iterator[tuple[str, float, float, int]]:
+    """Each measure, less the reference's on the replicates that both finished, with its error and their number."""
     _, ours, theirs = np.intersect1d(scores["replicate"], reference["replicate"], True, return_indices=True)
-    values = np.stack([scores[SCORE_OF[name]].to_numpy()[ours], reference[SCORE_OF[name]].to_numpy()[theirs]])
-    values = values[:, np.isfinite(values).all(axis=0)]
-    if values.shape[1] == 0:
-        return *_NONE, 0
-    (first, first_linear), (second, second_linear) = (_linearised(name, row) for row in values)
-    return first - second, mean_of(first_linear - second_linear)[1], values.shape[1]
+    both = _stacked(PAIRED, scores)[:, ours], _stacked(PAIRED, reference)[:, theirs]
+    known = np.isfinite(both[0]) & np.isfinite(both[1])
+    with np.errstate(all="ignore"):
+        (first, first_deviations), (second, second_deviations) = (_linearised(PAIRED, side, known) for side in both)
+        errors = _errors(first_deviations - second_deviations, known.sum(axis=1))
+    return (row for row in zip(PAIRED, first - second, errors, known.sum(axis=1), strict=True) if row[3])

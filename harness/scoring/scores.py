@@ -1,6 +1,14 @@
 """Score one fit against the truth."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+type Scores = dict[str, np.ndarray] | pd.DataFrame
+"""One quantity's scores by name, each with a value per replicate."""
 
 RANK_DRAWS = 99
 """A rank is the number of these draws below the truth, so it runs from 0 to 99."""

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "osD^vPX*"
 BLUE, RED, GREY = COLOURS[0], COLOURS[1], "#777777"
+IDEALS = {"coverage_50": 0.5, "coverage_89": 0.89, "coverage_95": 0.95, "bias": 0.0, "power": 0.8, "power_95": 0.8}
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pydantic import model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, UNIT, Domain
-from harness.core.schema import Cell
+from harness.core.schema import Cell, Headline
 from harness.errors import InputError
 from harness.families.occupancy.formulas import variables
 from harness.families.occupancy.settings import FAULTS, MAX_SPECIES, OccupancyData, OccupancyDesign, OccupancyModel
@@ -41,6 +41,23 @@ class OccupancyCell(ShippedCell):
 
     sizes = ("sites", "visits")
     notes: ClassVar = {"undetected_share": "On average {} of species went undetected."}
+    units: ClassVar = {"design.sites": "sites", "design.visits": "visits", "truth.richness": "species"}
+    nuisance = ("psi", "p", "var_*", "covariance", "undetected_share")
+
+    @property
+    def headline(self) -> Headline:
+        if self.model.is_single:
+            return Headline(quantities=["occurrence*"])
+        return Headline(quantities=["richness"] if self.model.M else ["mu_occurrence*"])
+
+    def describe(self) -> str:
+        if self.model.fitter:
+            return super().describe()
+        if self.model.is_regression:
+            formulas = f"occurrence ~ {self.model.occurrence or 1} and detection ~ {self.model.detection or 1}"
+            return f"{self.model.name}, an occupancy model with {formulas}"
+        slots = f" with {self.model.M} slots" if self.model.M else " of the detected species" * self.model.detected_only
+        return f"{self.model.name}, a community occupancy model{slots} (Dorazio & Royle 2005)"
 
     def intercept_domains(self) -> dict[str, Domain]:
         return SINGLE if self.model.is_single else COMMUNITY | ({"omega": UNIT} if self.model.M else {})

@@ -1,10 +1,11 @@
 """The config of a user's own model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
-from harness.core.schema import Cell
+from harness.core.schema import Cell, Headline
 from harness.families.own.settings import OwnModel
 from harness.loading import names_stan
 
@@ -27,6 +28,19 @@ class OwnCell(Cell):
     @property
     def has_own_data(self) -> bool:
         return True
+
+    @property
+    def headline(self) -> Headline:
+        return Headline(quantities=list(self.truth) or None)
+
+    def describe(self) -> str:
+        named = Path(self.model.fitter or self.model.function or "").name
+        named = "a model written in Python" if named.startswith("<python>") else named
+        return named + (
+            f" ({', '.join(f'{key} = {value!s:.40}' for key, value in self.model.args.items())})"
+            if self.model.args
+            else ""
+        )
 
     def input_keys(self) -> set[str]:
         return {"model", "mode", "design", "truth", "engine"}

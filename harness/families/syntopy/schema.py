@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, Domain
-from harness.core.schema import Cell, Count, ModelSettings, Positive, Prior, Probability, Section
+from harness.core.schema import Cell, Headline, Count, ModelSettings, Positive, Prior, Probability, Section
 from harness.families.schema import ShippedCell, check_truth
 from harness.families.surveys.settings import Visits, listed
 from harness.families.syntopy.settings import PREDICTORS, SyntopyData
@@ -58,6 +58,22 @@ class SyntopyCell(ShippedCell):
 
     sizes: ClassVar[tuple[str, ...]] = ("num_pairs",)
     other_priors: ClassVar[tuple[str, ...]] = ()
+    units: ClassVar = {"design.num_pairs": "pairs", "design.stops": "stops", "design.num_species": "species"}
+    nuisance = ("log_odds", "*_effect")
+
+    @property
+    def headline(self) -> Headline:
+        return (
+            Headline(quantities=self.betas[1:], called="a slope")
+            if self.predictors
+            else Headline(quantities=self.betas)
+        )
+
+    def describe(self) -> str:
+        if self.model.fitter:
+            return super().describe()
+        effects = " with an effect for each pair" if self.model.pair_effect else ""
+        return f"{self.model.name}, a noncentral hypergeometric regression{effects} (after Remeš & Harmáčková 2023)"
 
     @property
     def predictors(self) -> tuple[str, ...]:

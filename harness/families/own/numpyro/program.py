@@ -45,7 +45,7 @@ def build(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     with jax.enable_x64(True), handlers.trace() as sites, handlers.seed(rng_seed=0):
         try:
             built = function(**arguments)
-        except TypeError:  # a config holds an array as a list
+        except Exception:  # a config holds an array as a list; any other error comes again
             sites.clear()
             built = function(**arrays)
     if sites:
