@@ -1,5 +1,6 @@
 """The answer to a study's question: how its headline measure changes along each swept axis."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -151,7 +152,7 @@ def _power(results: Results, curve: Curve) -> Iterator[str]:
     if effects.empty or axis not in results.about.units or curve.measure not in ("rmse", "width_89", "power"):
         return
     cells = curve.cells.join(effects.groupby("cell")["power"].min(), "cell").dropna(subset="power")
-    whose = f"{curve.subject} (the weakest, where they differ)" if effects["quantity"].nunique() > 1 else curve.subject
+    whose = re.sub("^an? ", "every ", curve.subject)
     reached: dict[str, list[str]] = {}
     for setting, line in _lines(results, cells, axis, _MOST_SERIES):
         line = line.sort_values(axis)

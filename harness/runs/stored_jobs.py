@@ -23,7 +23,9 @@ from harness.runs.store import write_text, writing
 from harness.runs.user_cache import recall, remember
 
 SOURCE = "simulate_with"
-_OURS = re.compile(r"harness\.families\.\w+\.(schema:\w+Cell|family:assemble)|harness\.fitters\.settings:\w+Settings")
+_OURS = re.compile(
+    r"harness\.families\.[\w.]+\.(schema:\w+Cell|family:assemble)|harness\.fitters\.settings:\w+Settings"
+)
 
 
 def entry_of(job: Job) -> CellEntry:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from harness.core.domains import NON_NEGATIVE, REAL, Domain
-from harness.core.schema import Cell, Headline, Count, ModelSettings, Positive, Prior, Probability, Section
+from harness.core.schema import Cell, Count, Headline, ModelSettings, Positive, Prior, Probability, Section
 from harness.families.schema import ShippedCell, check_truth
 from harness.families.surveys.settings import Visits, listed
 from harness.families.syntopy.settings import PREDICTORS, SyntopyData

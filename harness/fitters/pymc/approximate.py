@@ -43,7 +43,10 @@ class Advi(_Approximation):
         self._rate = pytensor.shared(0.0)
         with compiling("advi"):
             self._inference = pm.ADVI(model=model, random_seed=0)
-            self._step = self._inference.objective.step_function(obj_optimizer=pm.adam(learning_rate=self._rate))
+            # Without the score as an output, PyMC does not advance the generator, and every step has the same noise.
+            self._step = self._inference.objective.step_function(
+                obj_optimizer=pm.adam(learning_rate=self._rate), score=True
+            )
         updated = [given.variable for given in self._step.maker.inputs if given.update is not None]
         self._start = {variable: variable.get_value() for variable in updated}
 
