@@ -76,3 +76,15 @@ def narrow(data: Arrays, rng: Generator, built_in: Fit, scale: float = 0.9, shif
 
 returns_the_prior = partial(half_the_data, share=0.0)
 shifted = partial(narrow, scale=1.0, shift=0.1)
+
+
+def swapped_covariates(data: Arrays, rng: Generator, built_in: Fit) -> Posterior:
+    """The fit gets each of the first two site covariates under the other's name."""
+    first, second = [key for key in data if key.startswith("site.")][:2]
+    return built_in(data | {first: data[second], second: data[first]}, rng)
+
+
+def misaligned_visits(data: Arrays, rng: Generator, built_in: Fit) -> Posterior:
+    """Each site's visit covariates run backwards."""
+    order = np.lexsort((-np.arange(len(data["site"])), data["site"]))
+    return built_in(data | {key: data[key][order] for key in data if key.startswith("visit.")}, rng)

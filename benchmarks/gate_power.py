@@ -34,6 +34,10 @@ FAULTS = {
     ),
     "detection and occurrence swapped": ("known_small", _planted("simulator", "swapped")),
     "richness without the data": ("augmented_small", _planted("fitter", "richness_without_data")),
+    "swapped covariates": ("single_covariates", _planted("fitter", "swapped_covariates")),
+    "misaligned visits": ("single_covariates", _planted("fitter", "misaligned_visits")),
+    "swapped covariates, in a community": ("known_covariates", _planted("fitter", "swapped_covariates")),
+    "misaligned visits, in a community": ("known_covariates", _planted("fitter", "misaligned_visits")),
     "10% too narrow": ("route", _planted("fitter", "narrow")),
     "shifted by 0.1 sd": ("route", _planted("fitter", "shifted")),
 }

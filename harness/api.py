@@ -19,6 +19,8 @@ from harness.loading import refer
 if TYPE_CHECKING:
     import pandas as pd
 
+    from harness.budget import Allocation
+    from harness.comparing import Comparison
     from harness.config.study import Study
     from harness.core.records import Reading
     from harness.gate.verdict import Verdict
@@ -129,18 +131,23 @@ def estimate(study: str | Path | None = None, /, *overrides: Overrides, **keywor
     return estimate_composed(compose_study(_settings(({"study": study}, *overrides), keywords)))
 
 
-def fit(*overrides: Overrides, **keywords: Any) -> "Fit | Reading":
-    """Fit one model to real data, with a posterior predictive check. `dry_run=True` only reads the data."""
+def fit(*overrides: Overrides, **keywords: Any) -> "Fit | Reading | Comparison":
+    """Fit one model to real data, with a posterior predictive check. `dry_run=True` only reads the data.
+
+    With a `grid` of formulas, fit each and compare them by PSIS-LOO.
+    """
     settings = _settings(overrides, keywords)
     study = compose_study(settings)
     cell, own = study.points[0].cell, study.points[0].cell.has_own_data
     for key in flatten(settings):
         if any(within(key, prefix) for prefix in (*_NOT_FOR_FIT, *(() if own else ("design",)))):
             raise InputError(f"{key}: has no effect on fit")
-    if len(study.points) > 1:
-        raise InputError(f"fit takes one model; give one value for {', '.join(study.axes)}")
     if not own and cell.data.path is None:
         raise InputError("data.path: fit needs a data file")
+    if len(study.points) > 1:
+        from harness.comparing import compare_fits
+
+        return compare_fits(replace(study, command=command_line(settings, "fit")))
     if study.run.dry_run:
         from harness.core.records import Reading
 
@@ -166,11 +173,16 @@ def run_gate(study: str | Path | None = None, /, *overrides: Overrides, **keywor
     return carry_out(planned)
 
 
-def plan(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "Answer":
-    """Find the smallest size that meets `target`."""
+def plan(study: str | Path | None = None, /, *overrides: Overrides, **keywords: Any) -> "Answer | Allocation":
+    """Find the smallest size that meets `target`; or, given `cost`, the best sites and visits."""
+    settings = _settings(({"study": study}, *overrides), keywords)
+    if any(within(key, "cost") for key in settings):
+        from harness.budget import allocate
+
+        return allocate(settings, run_composed)
     from harness.planning import find_size
 
-    return find_size(_settings(({"study": study}, *overrides), keywords))
+    return find_size(settings)
 
 
 def summarise(folder: str | Path, all: bool = False) -> "Results":

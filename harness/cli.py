@@ -17,9 +17,11 @@ Simulation-based calibration and recovery studies, for any simulator and any fit
   python -m harness study=NAME [key=value ...]    run or resume a study
   python -m harness -m study=NAME key=a,b ...     sweep keys, into one summary
   python -m harness fit model=NAME data.path=CSV  fit real data; dry_run=true shows what was read
+  python -m harness fit -m ... model.occurrence=1,elevation    compare formulas by PSIS-LOO
   python -m harness gate [study=NAME]             pass or fail, for CI; update=true writes the baseline
   python -m harness plan model=NAME target.key=design.num_pairs target.quantity=beta_prod
                     target.measure=power target.value=0.8      the smallest design that meets a target
+  python -m harness plan ... cost.site=100 cost.visit=20 [cost.budget=9000]    sites against visits
   python -m harness report DIR [all=true]         summarise stored results again
   python -m harness replay DIR cell=0 replicate=7 rebuild one replicate
   python -m harness list                          the studies, models, engines and backends
@@ -69,6 +71,9 @@ def _show_fit(fit: Any) -> int:
         return 0
     from harness.report.tables import readable
 
+    if "quantity" not in fit.table:  # a comparison of fits
+        _conclude(fit, fit.findings, readable(fit.table).to_string(index=False))
+        return 0
     scalars = fit.table if len(fit.table) <= 30 else fit.table[~fit.table["quantity"].str.endswith("]")]
     rest = f"\n({len(fit.table) - len(scalars)} more rows in posterior.csv)" if len(scalars) < len(fit.table) else ""
     _conclude(fit, fit.findings, readable(scalars).to_string(index=False) + rest)
@@ -144,7 +149,7 @@ def _dispatch(arguments: list[str]) -> int:
     command = words.pop(0) if words and "=" not in words[0] and words[0][0] != "~" else "run"
     if command not in ("run", "fit", "gate", "plan", "report", "replay", "list"):
         raise InputError(f"{command}: unknown command; for a study write study={command}, or see --help")
-    if (options.multirun and command != "run") or (options.cfg and command not in ("run", "fit")):
+    if (options.multirun or options.cfg) and command not in ("run", "fit"):
         raise InputError(f"{command}: takes neither -m nor --cfg; see --help")
     if command == "list":
         if words:

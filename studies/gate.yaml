@@ -16,6 +16,21 @@ checks:
   joint_small: {mode: sbc, model: syntopy_joint, design.num_pairs: 5, replicates: 400}
   known_small: {mode: sbc, model: occupancy_known, design.sites: 10, design.visits: 3, truth.richness: 30, replicates: 200}
   augmented_small: {mode: sbc, model: occupancy_augmented, design.sites: 10, design.visits: 3, model.M: 30, replicates: 200}
+  single_covariates:
+    {mode: sbc, model: occupancy_single, model.occurrence: x + z, model.detection: w, design.sites: 20, replicates: 600}
+  known_covariates:
+    mode: sbc
+    model: {name: occupancy_known, occurrence: x + z, detection: w}
+    design: {sites: 10, visits: 3}
+    truth.richness: 3
+    engine.target_ess: 200
+    replicates: 50
+  augmented_covariates:
+    mode: sbc
+    model: {name: occupancy_augmented, detection: w, M: 5}
+    design: {sites: 10, visits: 3}
+    engine.target_ess: 200
+    replicates: 50
   route_recovery: {model: syntopy_route, replicates: 1000}
   stop_recovery: {model: syntopy_stop, truth.sigma_route: 0.3, replicates: 200}
   augmented_recovery: {model: occupancy_augmented, replicates: 200}

@@ -69,7 +69,7 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_the_docs_examples_run(page, cli, no_figures, monkeypatch):
     """Every `sh` and `python` block, with fewer replicates. A `console` block needs more than this machine."""
-    for source in (*(ROOT / "docs/examples").glob("*.*"), DATA / "routes.csv", DATA / "stops.csv"):
+    for source in (*(ROOT / "docs/examples").glob("*.*"), *DATA.glob("*.csv")):
         shutil.copy(source, source.name)
     monkeypatch.syspath_prepend(Path.cwd())
     names = {}

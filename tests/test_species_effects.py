@@ -106,12 +106,12 @@ def test_effects_drawn_back_follow_their_posterior(species):
 
 
 def test_richness_is_drawn_given_the_data():
-    family, count = replicator(model="occupancy_augmented", **{"model.M": 1000}).family, 400
+    runner, count = replicator(model="occupancy_augmented", **{"model.M": 1000}), 400
     theta = np.array([[np.log(0.25), np.log(1 / 9), 0, 0, 0]])
     dataset = {"counts": np.zeros((0, 50), int), "visits": np.zeros((0, 50), int), "effort": np.full(50, 3)}
     chance = np.exp(community_log_likelihood(theta, Histories.of(**dataset).kernel_data, False)[0][0, 1])
-    draws = {name: np.full(count, 0.5) for name in family.priors} | {"detection_chance": np.full(count, chance)}
-    richness = family.quantities(draws, dataset, np.random.default_rng(0))["richness"]
+    draws = {name: np.full(count, 0.5) for name in runner.cell.domains()} | {"detection_chance": np.full(count, chance)}
+    richness = runner.model.fitter.derive(draws, dataset, np.random.default_rng(0))["richness"]
     assert abs(richness.mean() - 75.8) < 4 * richness.std() / np.sqrt(count)
 
 
