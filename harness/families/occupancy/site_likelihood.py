@@ -28,7 +28,7 @@ from harness.toolkit.lanes import (
     where,
 )
 
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(10, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 LOG_CHANCE, PRESENT = 0, 1
 """Stretches of the work space for sites: the log-likelihood, and the chance of presence given the data."""
 
@@ -72,7 +72,7 @@ def _spread(values: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
 
 @kernel
 def _lesser_odds(logit: Lanes) -> Lanes:
-    """exp(-|logit|) to 1e-12. A floor at exp(-300) keeps products clear of subnormal numbers, which are slow."""
+    """exp(-|logit|) to 1e-14. A floor at exp(-300) keeps products clear of subnormal numbers, which are slow."""
     x = -where(abs(logit) > 300.0, 300.0, abs(logit))
     power = rint(x * 1.4426950408889634)
     return polynomial(_EXP_SERIES, multiply_add(power, -0.6931471805599453, x)) * power_of_two(power)
