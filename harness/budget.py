@@ -17,11 +17,11 @@ from harness.core.records import short_hash
 from harness.core.schema import Count, Number, Positive, Section
 from harness.errors import InputError, RunError
 from harness.planning import find_size
-from harness.report.findings import Finding, fit_problems
+from harness.report.findings import fit_problems
 from harness.report.numbers import number
 from harness.report.page import write_page
-from harness.report.summary import Results
-from harness.report.tables import readable, write_csv
+from harness.report.results import Finding, Results
+from harness.report.tables import write_csv
 from harness.runs.folders import OUTPUTS, require_ours
 from harness.runs.manifest import Heading
 from harness.runs.store import locked, versions
@@ -162,9 +162,7 @@ def _conclusion(table: pd.DataFrame, best: Any, cost: Cost, goal: Goal, is_doubt
     else:
         text = f"The cheapest design for a {goal.measure} of {goal.value:g} for {goal.quantity} is {design}."
         text += "" if is_doubtful else f" To be safe, plan for {best.sites_high} sites."
-    found = [
-        Finding("note", f"{text} Do not rely on it, for the reasons above.") if is_doubtful else Finding("good", text)
-    ]
+    found = [Finding("answer", text + " Do not rely on it, for the reasons above." * is_doubtful)]
     equals = [f"{row.sites} × {row.visits}" for row in table[table["equal"]].itertuples() if row.visits != best.visits]
     rest = f"Within Monte Carlo error, these are as good: {', '.join(equals)}. More replicates may tell them apart."
     found.append(Finding("note", rest if equals else "No other design that was tried is as good."))
@@ -199,6 +197,6 @@ def allocate(given: Mapping[str, Any], run: Callable[[Study], Results]) -> Alloc
         prices = f"A site costs {cost.site:g}, and each visit to it {cost.visit:g}."
         command = command_line(given, "plan")
         about = Heading(name="Sites against visits", description=prices, command=command, versions=versions())
-        tables = [("Designs", f"mcse is the Monte Carlo standard error of the {shown}.", readable(table))]
+        tables = [("Designs", f"mcse is the Monte Carlo standard error of the {shown}.", table)]
         write_page(folder, about, findings, tables, lambda: [("sites_against_visits", _figure(table, shown, label))])
     return Allocation(folder, int(best.sites), int(best.visits), float(best.cost), table, findings)

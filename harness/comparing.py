@@ -13,10 +13,10 @@ from harness.config.study import Point, Study
 from harness.core.records import short_hash
 from harness.errors import InputError
 from harness.fitting import fit_data
-from harness.report.findings import Finding
 from harness.report.fit import Fit
 from harness.report.page import write_page
-from harness.report.tables import readable, write_csv
+from harness.report.results import Finding
+from harness.report.tables import write_csv
 from harness.runs.folders import OUTPUTS, require_ours
 from harness.runs.jobs import make_jobs
 from harness.runs.manifest import Heading
@@ -66,7 +66,7 @@ def _verdict(table: pd.DataFrame, is_doubtful: bool) -> Finding:
     best, others = table.index[0], table.iloc[1:]
     close = others.index[others["elpd_diff"] < (2 * others["dse"]).clip(lower=_CLEAR)]
     text = f"{best} predicts best" + (f", but not clearly better than {'; '.join(close)}." if len(close) else ".")
-    return Finding("note", f"{text} Weigh that against the warnings above.") if is_doubtful else Finding("good", text)
+    return Finding("answer", text + " Weigh that against the warnings above." * is_doubtful)
 
 
 def compare_fits(study: Study) -> Comparison:
@@ -99,5 +99,5 @@ def compare_fits(study: Study) -> Comparison:
         write_csv(folder / "loo.csv", table)
         described = jobs[0].cell.data.path or ""
         about = Heading(name=f"Fits of {study.name}", description=described, command=study.command, versions=versions())
-        write_page(folder, about, findings, [("PSIS-LOO", _EXPLAINED, readable(table))], lambda: ())
+        write_page(folder, about, findings, [("PSIS-LOO", _EXPLAINED, table)], lambda: ())
     return Comparison(folder, table, findings)

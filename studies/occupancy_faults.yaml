@@ -1,4 +1,5 @@
 description: What do uneven detection, false positives and a lack of closure do to richness and occurrence?
+headline: {quantities: [richness], measure: [bias, coverage_89]}
 model: occupancy_augmented
 model.M: 400
 replicates: 200

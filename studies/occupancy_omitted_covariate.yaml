@@ -1,4 +1,5 @@
 description: What does leaving out a detection covariate do to a habitat effect?
+headline: {quantities: [occurrence_forest], measure: [bias, coverage_89]}
 model: occupancy_single
 model.occurrence: forest
 simulate_with: {model.occurrence: forest, model.detection: wind}

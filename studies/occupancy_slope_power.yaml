@@ -1,4 +1,5 @@
 description: How many sites and species does it take to show that a treatment changes a community?
+headline: {quantities: [mu_occurrence_treated], measure: power}
 model: occupancy_known
 model.occurrence: treated
 design: {visits: 3, covariates: {treated: {share: 0.5}}}

@@ -154,6 +154,7 @@ class TestStudies:
         pilot = FOREST | {"model": "occupancy_single", "data.species": "sp01", "mode": "posterior_sbc"}
         assert harness.run(None, pilot, replicates=200, level=0.001).calibrated
 
+    @pytest.mark.slow
     def test_an_omitted_detection_covariate_is_taken_for_habitat(self):
         source = {f"simulate_with.{key}": formula for key, formula in FORMULAS.items()}
         settings = {"model.occurrence": "x", "truth.detection_w": 1.5, "design.covariates.w.correlation.x": 0.8}

@@ -41,9 +41,10 @@ def test_the_best_design_for_a_budget_is_that_of_the_fisher_information():
     target = {"quantity": "psi", "measure": "width_89", "visits": [2, 4, 10]}
     found = harness.plan(None, SPECIES, cost={"site": 0, "visit": 1, "budget": 2000}, target=target, replicates=40)
     assert (found.sites, found.visits) == (500, 4) and found.table["equal"].tolist() == [False, True, False]
-    assert (found.folder / "sites_against_visits.png").exists()
+    assert "500 sites × 4 visits" in (found.folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_dear_sites_make_more_visits_cheaper():
     target = {"quantity": "psi", "measure": "width_89", "value": 0.2, "visits": [2, 6]}
     found = harness.plan(None, SPECIES, cost={"site": 100, "visit": 1}, target=target, replicates=30)

@@ -12,6 +12,7 @@ from pymc.model.transform.conditioning import change_value_transforms
 from scipy.special import expit
 
 from harness.core.records import Arrays, Posterior, size_of
+from harness.core.schema import EngineSettings
 from harness.families.occupancy.centring import coefficients_of, community_density
 from harness.families.occupancy.fitter import unreal
 from harness.families.occupancy.regression import Regression
@@ -29,6 +30,7 @@ from harness.families.occupancy.summaries import summarise
 from harness.families.priors import Priors
 from harness.fitters.pymc.fitter import fit
 from harness.fitters.pymc.kernel_op import KernelOp
+from harness.fitters.settings import ChainSettings
 
 _CENTRING = ("precisions", "shifts")
 
@@ -50,6 +52,13 @@ class _CubeRoot(Transform):
 
     def log_jac_det(self, value: Any, *inputs: Any) -> Any:
         return np.log(0.003) + 2 * pt.log(pt.softplus(value)) - pt.softplus(-value)
+
+
+def _cautious(engine: EngineSettings) -> EngineSettings:
+    """A rare species' likelihood ends in a steep wall, where steps of the usual length diverge."""
+    if not isinstance(engine, ChainSettings):
+        return engine
+    return engine.model_copy(update={"target_accept": 1 - 0.4 * (1 - engine.target_accept)})
 
 
 class _Regressions:
@@ -143,7 +152,9 @@ class Species(_Regressions):
     def fit(self, dataset: Arrays, rng: np.random.Generator) -> Posterior:
         rounds, listed = Rounds.of(self.regression, dataset, bool(self.cell.model.M))[0], len(dataset["counts"])
         centring = summarise(rounds, self._rows(dataset), rng)
-        posterior = fit(self, self.cell.engine, rounds._asdict() | dict(zip(_CENTRING, centring, strict=True)), rng)
+        posterior = fit(
+            self, _cautious(self.cell.engine), rounds._asdict() | dict(zip(_CENTRING, centring, strict=True)), rng
+        )
         draws = {name: posterior.draws[name] for name in self.priors.priors}
         theta = np.column_stack([*np.broadcast_arrays(*self._community(draws)), posterior.draws["species_scores"]])
         coefficients = coefficients_of(theta, self.regression.split, *centring)

@@ -42,7 +42,7 @@ class OccupancyCell(ShippedCell):
     sizes = ("sites", "visits")
     notes: ClassVar = {"undetected_share": "On average {} of species went undetected."}
     units: ClassVar = {"design.sites": "sites", "design.visits": "visits", "truth.richness": "species"}
-    nuisance = ("psi", "p", "var_*", "covariance", "undetected_share")
+    nuisance = ("psi", "p", "var_*", "covariance", "undetected_share", "site_richness", "occupied_share")
 
     @property
     def headline(self) -> Headline:
