@@ -121,7 +121,7 @@ def _for_budget(
 
 def _for_target(settings: Settings, cost: Cost, goal: Goal, output: str | None) -> tuple[pd.DataFrame, list[Finding]]:
     target = goal.model_dump(exclude={"visits"}, exclude_none=True) | {"key": SITES}
-    rows, findings, start = [], [], {}
+    rows, findings, start = [], [], dict[str, int]()
     for visits in sorted(goal.visits):
         place = {"output": str(Path(output) / f"visits-{visits}")} if output else {}
         try:
