@@ -14,7 +14,9 @@ from harness.fitters.pymc.target import Target
 MAX_MODES = 24
 _NEGLIGIBLE = 1e-4  # of the mass, by the normal approximation, which can be off severalfold
 _WEIGHTY = 0.02
-_MAX_ROUNDS = 8
+_CLIMBS = 24
+_MAX_ROUNDS = 40
+_VISITS = 6
 _MAX_DRIFT = 5.0
 _SMALL = 16  # parameters
 _BETWEEN = np.linspace(0, 1, 11)[1:-1, None]
@@ -27,7 +29,7 @@ class Survey:
     peaks: list[Peak]
     """The heaviest first. There are none if the density has no summit near its mass."""
     is_complete: bool = True
-    """False if the search kept finding more modes."""
+    """False if there may be modes that matter besides these."""
 
     @property
     def weights(self) -> np.ndarray:
@@ -78,7 +80,14 @@ class _Search:
         self._target, self._rng = target, rng
         self._size = target.density.dimension
         self._seen: list[Summit] = []
+        self._ends: list[np.ndarray] = []
         self.peaks: list[Peak] = []
+
+    def least_visits(self) -> int:
+        """The fewest climbs that have ended at a mode that matters. One as hard to find may remain unfound."""
+        peaks = [peak for peak, weight in zip(self.peaks, _weights(self.peaks), strict=True) if weight > _WEIGHTY]
+        distances = [np.linalg.norm(peak.metric.whiten(np.array(self._ends) - peak.centre), axis=1) for peak in peaks]
+        return min((int((each < 2.5).sum()) for each in distances), default=0)
 
     def _is_known(self, summit: Summit) -> bool:
         """Whether no valley parts the summit from one seen before that is as high."""
@@ -92,6 +101,7 @@ class _Search:
 
     def add(self, summit: Summit) -> bool:
         """Note a summit, and say whether it is a new one."""
+        self._ends.append(summit.point)
         if not summit.arrived:
             return False
         if self.peaks and summit.height < self.peaks[0].height - 20 - 2 * self._size:
@@ -107,12 +117,11 @@ class _Search:
             self.peaks = [each for each, weight in zip(peaks, _weights(peaks), strict=True) if weight > _NEGLIGIBLE]
         return bool(peak)
 
-    def explore(self) -> bool:
+    def explore(self, climbs: int) -> bool:
         """Climb from the best and from random draws of the prior, and say whether any other summit showed."""
-        gradient, density, is_small = self._target.gradient, self._target.density, self._size <= _SMALL
-        climbs = 24 if is_small else 6
-        count = int(np.clip(3e6 // (gradient.work + 100 * self._size), 4 * climbs, 1000 if is_small else 100))
-        points = density.starts.scattered(count, self._size, self._rng)[:, : self._size]
+        gradient, size = self._target.gradient, self._size
+        count = int(np.clip(3e6 // (gradient.work + 100 * size), 4 * climbs, (40 if size <= _SMALL else 8) * climbs))
+        points = self._target.density.starts.scattered(count, size, self._rng)[:, :size]
         heights = np.nan_to_num(gradient.flat(points)[:, 0], nan=-np.inf, neginf=-np.inf)
         chosen = [*np.argsort(-heights)[: climbs // 2], *np.flatnonzero(heights > -np.inf)[: climbs // 2]]
         is_rugged = False
@@ -128,18 +137,21 @@ def _modes(target: Target, summit: Summit, rng: np.random.Generator, one_mode: b
     """The peaks, and whether they seem to be all that matter."""
     search = _Search(target, rng)
     search.add(replace(summit, arrived=bool(np.isfinite(summit.height))))  # its curvature may lead it further
-    if one_mode or not search.explore():
+    if one_mode or not search.explore(_CLIMBS if target.density.dimension <= _SMALL else 10):
         return search.peaks, True
-    # The surface is rugged, so go on until two rounds in a row add no mode that matters.
+    # The surface is rugged, so go on until two rounds add no mode that matters, and each has been found often.
     quiet = 0
     for _ in range(_MAX_ROUNDS):
         known = search.peaks
-        search.explore()
+        search.explore(_CLIMBS)
+        weights = _weights(search.peaks)
         is_new = np.array([all(peak is not old for old in known) for peak in search.peaks], bool)
-        quiet = 0 if _weights(search.peaks)[is_new].sum() > 0.002 else quiet + 1
-        if quiet == 2:
+        quiet = 0 if weights[is_new].sum() > 0.002 else quiet + 1
+        if quiet >= 2 and search.least_visits() >= _VISITS:
+            return search.peaks[:MAX_MODES], weights[MAX_MODES:].sum() < 0.005
+        if weights[2 * MAX_MODES :].sum() > 0.1:
             break
-    return search.peaks[:MAX_MODES], quiet > 0 and _weights(search.peaks)[MAX_MODES:].sum() < 0.005
+    return search.peaks[:MAX_MODES], False
 
 
 def survey(plain: Target, rng: np.random.Generator, one_mode: bool) -> Survey:
