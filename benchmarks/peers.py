@@ -21,7 +21,7 @@ def syntopy(tables: np.ndarray, design: np.ndarray, row_effects: bool, species: 
         if row_effects:
             log_odds += pm.Exponential("sigma", 1) * pm.Normal("effect", 0, 1, shape=len(tables))
         if species is not None:
-            effect = pm.Exponential("sigma_species", 1) * pm.Normal("species_effect", 0, 1, shape=species.max() + 1)
+            effect = pm.Exponential("sigma_species", 1) * pm.Normal("species_effect", 0, 1, shape=(species.max() + 1,))
             log_odds += effect[species].sum(axis=1)
         pm.Potential("tables", -pm.math.logsumexp(weights + (support - k) * log_odds[:, None], axis=1).sum())
     return model

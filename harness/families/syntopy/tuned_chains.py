@@ -1,6 +1,5 @@
 """Runs the Markov chains that are written for one model: tunes them, then draws until the checks pass."""
 
-import math
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -12,6 +11,7 @@ from harness.fitters.chains import Chains, Run, sample_chains
 from harness.fitters.settings import ChainSettings
 
 _WINDOWS = np.array([1, 1, 2, 2, 4, 6, 10, 14]) / 40
+"""Shares of `engine.tune`."""
 _MOST_THINNING = 30
 
 
@@ -38,7 +38,7 @@ def _thinning(path: np.ndarray) -> int:
     offsets = path - path.mean(axis=(0, 1))
     correlation = (offsets[:, 1:] * offsets[:, :-1]).sum(axis=(0, 1)) / ((offsets**2).sum(axis=(0, 1)) + 1e-300)
     slowest = min(correlation.max(), 0.99)
-    return min(max(math.ceil((1 + slowest) / (1 - slowest) / 2), 1), _MOST_THINNING)
+    return min(max(round((1 + slowest) / (1 - slowest) / 2), 1), _MOST_THINNING)
 
 
 def sample(sampler: Sampler, names: Sequence[str], settings: ChainSettings, rng: np.random.Generator) -> Posterior:

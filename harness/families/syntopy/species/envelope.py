@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from harness.toolkit.jit import inline_kernel, kernel
+from harness.toolkit.jit import kernel
 
 
 class Envelope(NamedTuple):
@@ -31,19 +31,6 @@ def arrange(pairs: np.ndarray, species: int, betas: int) -> tuple[np.ndarray, En
     return place, Envelope(first, np.cumsum(widths) - widths - first, np.empty(widths.sum()))
 
 
-@inline_kernel
-def _dot(left: np.ndarray, left_start: int, right: np.ndarray, right_start: int, length: int) -> float:
-    # Unsigned indices spare Numba the check for negative ones.
-    i, j, count, one = np.uint64(left_start), np.uint64(right_start), np.uint64(length), np.uint64(1)
-    even = odd = 0.0
-    for k in range(np.uint64(1), count, np.uint64(2)):
-        even += left[i + k - one] * right[j + k - one]
-        odd += left[i + k] * right[j + k]
-    if length % 2:
-        even += left[i + count - one] * right[j + count - one]
-    return even + odd
-
-
 @kernel
 def factorise(matrix: Envelope) -> float:
     """In place, with the diagonal inverted; returns half the log determinant."""
@@ -51,9 +38,12 @@ def factorise(matrix: Envelope) -> float:
     total = 0.0
     for i in range(len(first)):
         for j in range(first[i], i + 1):
-            start = max(first[i], first[j])
-            rest = values[offset[i] + j] - _dot(values, offset[i] + start, values, offset[j] + start, j - start)
-            values[offset[i] + j] = rest * values[offset[j] + j] if j < i else 1 / math.sqrt(rest)
+            # Unsigned indices spare Numba the check for negative ones.
+            own, other, column = np.uint64(offset[i]), np.uint64(offset[j]), np.uint64(j)
+            rest = values[own + column]
+            for k in range(np.uint64(max(first[i], first[j])), column):
+                rest -= values[own + k] * values[other + k]
+            values[own + column] = rest * values[other + column] if j < i else 1 / math.sqrt(rest)
         total -= math.log(values[offset[i] + i])
     return total
 
@@ -62,7 +52,9 @@ def factorise(matrix: Envelope) -> float:
 def solve_lower(factor: Envelope, vector: np.ndarray) -> None:
     first, offset, values = factor
     for i in range(len(first)):
-        rest = vector[i] - _dot(values, offset[i] + first[i], vector, first[i], i - first[i])
+        own, rest = np.uint64(offset[i]), vector[i]
+        for k in range(np.uint64(first[i]), np.uint64(i)):
+            rest -= values[own + k] * vector[k]
         vector[i] = rest * values[offset[i] + i]
 
 

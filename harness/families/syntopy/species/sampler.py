@@ -23,6 +23,8 @@ from harness.fitters.settings import ChainSettings
 from harness.toolkit.jit import kernel
 
 _MOST_STEPS = 100
+_WIDENING = 2.0
+"""The sds are skewed and trade off along a curve, whose ends a snug reference would seldom reach."""
 
 
 class _Chain(NamedTuple):
@@ -149,7 +151,7 @@ class SpeciesSampler:
         self._problem = Problem(tables, design, pairs, *beta_priors, sd_priors, knots, cubics)
         log_odds, weight = empirical_log_odds(tables)
         self._surrogate = Surrogate(weight * log_odds, weight, factor, np.empty(species + betas), np.empty((3, rows)))
-        self._reference = Reference(np.full(sds, 0.8), 0.3 * np.eye(sds))
+        self._reference = Reference(np.full(sds, 0.8), 0.2 * np.eye(sds))
         self._chains = [
             _Chain(rng.uniform(0.5, 1.1, sds), np.full(species + betas, np.nan), np.zeros((3, rows)), np.array([0.4]))
             for _ in range(settings.chains)
@@ -158,8 +160,9 @@ class SpeciesSampler:
 
     def _advance(self, draws: int, thinning: int, target_accept: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The paths of the top-level parameters and of the species effects, and the mean of `found`."""
-        shared, how = (self._problem, self._surrogate, self._reference), (draws, thinning, target_accept, self._rng)
-        runs = [_advance(*shared, chain, self._reference.scores(chain.roots), *how) for chain in self._chains]
+        wide = Reference(self._reference.centre, _WIDENING * self._reference.root)
+        shared, how = (self._problem, self._surrogate, wide), (draws, thinning, target_accept, self._rng)
+        runs = [_advance(*shared, chain, wide.scores(chain.roots), *how) for chain in self._chains]
         paths, effects = np.array([path for path, _ in runs]), self._sds + self._place
         return np.delete(paths, effects, axis=2), paths[..., effects], np.mean([mean for _, mean in runs], axis=0)
 
