@@ -12,6 +12,8 @@ checks:
     priors.sigma_pair: {dist: Gamma, alpha: 2, beta: 2}
     design.num_pairs: 5
     replicates: 400
+  species_small: {mode: sbc, model.pair_effect: true, design.num_pairs: 5, design.num_species: 4, replicates: 200}
+  visits_small: {mode: sbc, model: syntopy_occupancy, design.num_pairs: 5, design.routes_mean: 20, replicates: 200}
   stop_small: {mode: sbc, model: syntopy_stop, design.num_pairs: 5, replicates: 400}
   joint_small: {mode: sbc, model: syntopy_joint, design.num_pairs: 5, replicates: 400}
   known_small: {mode: sbc, model: occupancy_known, design.sites: 10, design.visits: 3, truth.richness: 30, replicates: 200}

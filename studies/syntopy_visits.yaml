@@ -1,5 +1,5 @@
 description: When does it pay to correct for missed presences?
-replicates: 400
+replicates: 200
 simulate_with.model: syntopy_occupancy
 design.num_pairs: 60
 grid:

@@ -16,6 +16,7 @@ from harness.core.records import short_hash
 from harness.families.occupancy.estimators import chao2, jackknife
 from harness.families.syntopy.estimators import least_squares
 from harness.loading import refer
+from harness.scoring.data_use import data_use
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -46,6 +47,24 @@ def test_three_functions_need_no_pymc_and_resume_replay_and_gate(cli):
     assert cli("gate", "study=conjugate")[0] == 0
     Path("conjugate.py").write_text(code.replace("2 + counts.sum()", "4 + counts.sum()"))
     assert cli("gate", "study=conjugate")[0] == 1
+
+
+@pytest.mark.parametrize("used", [0, 5])
+def test_a_fitter_that_leaves_out_data_fails_though_its_ranks_are_uniform(used):
+    def fit(data, rng):
+        return {"rate": rng.gamma(2 + data["counts"][:used].sum(), 1 / (1 + used), 400)}
+
+    results = harness.run("conjugate", fitter=fit, level=0.001)
+    assert results.summary.query("reading != ''")["quantity"].tolist() == ["use of the data"]
+    assert results.verdict == "failed" and "go with the mean of counts" in results.findings[1].text
+    assert not harness.run_gate("conjugate", fitter=fit).passed
+
+
+def test_the_test_of_the_data_use_keeps_its_level():
+    rng, trials = np.random.default_rng(0), 4000
+    columns = {"data_the mean of y": rng.lognormal(size=60), "data_the sd of y": rng.poisson(1, 60)}
+    p_values = np.array([data_use({"a": rng.integers(100, size=60)}, columns, 0).p_value for _ in range(trials)])
+    assert abs((p_values < 0.05).mean() - 0.05) < 4 * np.sqrt(0.05 * 0.95 / trials)
 
 
 @pytest.mark.parametrize("count", [20, 57, 99, 3000])

@@ -22,6 +22,7 @@ from harness.runs.folders import require_ours
 from harness.runs.jobs import Job, make_jobs
 from harness.runs.store import CellStore, locked
 from harness.runs.study import run_study
+from harness.scoring import data_use
 from harness.scoring.calibration import is_ranked, why_untestable
 from harness.scoring.gating import (
     Check,
@@ -70,6 +71,8 @@ def _checks(plan: GatePlan, job: Job, rows: pd.DataFrame, baseline: dict[str, Re
         ranks = {name: scores["rank"].to_numpy() for name, scores in quantities.items() if is_ranked(scores)}
         if not ranks:
             return [*checks, Check(cell, "fits", "ranked", 0.0, "no quantity could be ranked, so nothing was tested")]
+        if use := data_use.data_use(ranks, dict(finished.items()), wanted - len(finished)):
+            checks.append(Check(cell, "fits", data_use.NAME, use.p_value, use.reading if use.p_value < 0.01 else ""))
         return checks + [calibration_check(cell, name, own) for name, own in ranks.items()]
     for name, recorded in baseline[cell].items():
         checks += recovery_checks(cell, name, quantities.get(name), recorded)

@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 
 from harness.report.numbers import number
 from harness.report.results import Finding, Results
+from harness.scoring import data_use
 from harness.scoring.calibration import normal_scores
 from harness.scoring.uniformity import rank_p_value
 
@@ -100,6 +101,11 @@ def diagnose(results: Results) -> Iterator[Finding]:
     wrong = results.summary[results.summary["rank_p_adjusted"] <= results.about.level]
     for cell in wrong.sort_values("rank_p", kind="stable")["cell"].unique()[:_MOST_CELLS]:
         rows, own = results.replicates(cell), wrong[wrong["cell"] == cell]
+        where = f"In {results.name_of(cell)}: " if len(results.cells) > 1 else ""
+        if (own["quantity"] == data_use.NAME).all():
+            yield Finding("bad", f"{where}Each quantity looks right over all datasets, but {own['reading'].iloc[0]}.")
+            continue
+        own = own[own["quantity"] != data_use.NAME]
         fits = rows.drop_duplicates("replicate").set_index("replicate").assign(has_checks=rows["ess"].notna().any())
         scored = rows[rows["status"] == "ok"].astype({"quantity": str})
         table = scored.pivot(index="replicate", columns="quantity", values=["rank", "estimate", "z_score"])
@@ -112,8 +118,8 @@ def diagnose(results: Results) -> Iterator[Finding]:
             text += " Only the log-likelihood fails, as when a fit leaves out some data or how parameters go together."
         scalars = [name for name in table["estimate"] if "[" not in name and name != _LIKELIHOOD]
         facts = fits.filter(regex="^data_").rename(columns=lambda name: name.removeprefix("data_"))
+        facts = facts.drop(columns=scalars, errors="ignore")  # a fact that is also a quantity is made from the truth
         features = table["estimate"][scalars].add_prefix("the estimate of ").join(facts)
-        where = f"In {results.name_of(cell)}: " if len(results.cells) > 1 else ""
         yield Finding("bad", f"{where}{text} {_where(ranks, features)}")
         cause, is_flagged = _cause(ranks, fits, results.about.cells[cell].draws_itself)
         misses = table["z_score"][names[0]].abs().fillna(0)

@@ -12,6 +12,7 @@ from harness.report.results import Results, calibrates
 from harness.report.verdict import judge
 from harness.runs.manifest import Manifest, read_manifest, stored_cells
 from harness.runs.store import CellStore
+from harness.scoring import data_use
 from harness.scoring.calibration import holm, is_ranked, reading, why_untestable
 from harness.scoring.measures import MEASURES, PAIRED, SCORE_OF, all_measures, paired_differences
 from harness.scoring.scores import SCORES
@@ -106,7 +107,7 @@ def read_results(folder: Path, everything: bool = False) -> Results:
     """The cells of the folder's latest command or, with `everything`, all that it has stored."""
     about = _manifest(folder, everything)
     summary, cells, problems, paired = ([], [], [], [])
-    ranks = {}
+    ranks, misuses = {}, {}
     references: dict[str, tuple[int, dict[str, Arrays]]] = {}
     sharing = Counter(entry.datasets for entry in about.cells)
     for index, entry in enumerate(about.cells):
@@ -123,6 +124,12 @@ def read_results(folder: Path, everything: bool = False) -> Results:
                 ranks[index, name] = scores["rank"]
             if "reading" in row:
                 del quantities[name]
+        ranked = {name: ranks[index, name] for name in quantities if (index, name) in ranks}
+        finished = {name: column[fits["status"] == "ok"] for name, column in fits.items()}
+        if use := data_use.data_use(ranked, finished, counts["n_failed"]):
+            row = {key: counts[key] for key in ("n", "n_failed", "n_flagged")} | {"quantity": data_use.NAME}
+            summary.append(labels | row | {"rank_p": use.p_value, "kindest_p": use.kindest_p})
+            misuses[index, data_use.NAME] = use.reading
         if not counts["n"]:
             summary.append(labels | {"quantity": "", "n": 0, "n_failed": counts["n_failed"], "n_flagged": 0})
         elif entry.datasets in references:
@@ -141,9 +148,10 @@ def read_results(folder: Path, everything: bool = False) -> Results:
     table = pd.DataFrame(summary, columns=[*keys, *counted, *measured, "elements", "rank_p", "kindest_p", "reading"])
     table["rank_p_adjusted"] = holm(table["rank_p"].to_numpy(dtype=float))
     readings = table.pop("reading").astype("str").fillna("")
+    places = zip(table["cell"], table["quantity"], strict=True)
     table["reading"] = [
-        reading(ranks[row.cell, row.quantity]) if row.rank_p_adjusted <= about.level else text
-        for row, text in zip(table[["cell", "quantity", "rank_p_adjusted"]].itertuples(), readings, strict=True)
+        (misuses.get(key) or reading(ranks[key])) if p_value <= about.level else text
+        for key, p_value, text in zip(places, table["rank_p_adjusted"], readings, strict=True)
     ]
     tests = table.assign(kindest_p=holm(table.pop("kindest_p").to_numpy(dtype=float))).dropna(subset="rank_p")
     counted_cells = pd.DataFrame(cells)
