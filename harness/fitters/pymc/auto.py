@@ -32,7 +32,7 @@ def _suits_importance(model: pm.Model) -> bool:
 
 
 def _has_kernels(model: pm.Model) -> bool:
-    graphs = ancestors([*model.observed_RVs, *model.potentials])
+    graphs = ancestors([model.logp()])
     return any(graph.owner and isinstance(graph.owner.op, KernelOp) for graph in graphs)
 
 
