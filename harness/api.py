@@ -137,7 +137,7 @@ def run(
         study: The name or path of a study file. Without one, the other arguments are the whole study.
         overrides: Any config keys, as `"key=value"` strings or as mappings with dotted keys.
         model: A shipped model's name; or a PyMC, NumPyro or Bambi model, or a function that builds one.
-        mode: `recovery` holds the truth fixed, `sbc` draws it from the prior, and `posterior_sbc` from a real posterior.
+        mode: `recovery` fixes the truth, `sbc` draws it from the prior, and `posterior_sbc` from a real posterior.
         design: The survey's size and shape, such as `{"num_pairs": 100}`.
         truth: The true values of parameters, by name.
         grid: The keys to sweep, each with a list of values. Every combination is one cell.

@@ -12,7 +12,8 @@ from scipy.special import gammaln, logsumexp
 
 from harness.families.syntopy.fisher import tables_log_likelihood
 from harness.families.syntopy.row_effects import draw_effects, marginal_log_likelihood
-from harness.syntopy import FisherNoncentralHypergeometric, simulate
+from harness.families.syntopy import simulate
+from harness.syntopy import FisherNoncentralHypergeometric
 
 
 def log_pmf(table, log_odds):

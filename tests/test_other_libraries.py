@@ -13,7 +13,7 @@ from conftest import ROOT, replicator
 
 import harness
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = [pytest.mark.usefixtures("no_figures"), pytest.mark.extras]
 BY_HAND = {"model.prior": "schools_by_hand.py:prior", "model.simulator": "schools_by_hand.py:simulate"}
 STAN_SIMULATOR = """
 data { real<lower=0> tau; vector[8] errors; }
@@ -57,7 +57,8 @@ def test_stan_passes_the_gate_until_it_disagrees_with_its_simulator(stan):
     (first,) = verdict.folder.glob("runs/*/first")
     assert "engine stan" in harness.replay(first, replicate=0).findings[0].text
     plant("schools_by_hand.py", '"errors": ERRORS', '"errors": np.sqrt(ERRORS)')
-    assert gate(**settings).table.query("not passed")["detail"].str.startswith("too narrow").any()
+    # The model can explain the scatter that it is not told of only by a larger tau.
+    assert "biased high" in gate(**settings).table.query("not passed and quantity == 'tau'")["detail"].item()
 
 
 def test_a_stan_simulator_keeps_its_truths_from_the_fit(stan):
@@ -140,8 +141,8 @@ def test_approximations_of_a_normal_posterior_have_its_correlation(engine):
     draws = harness.fit(model=correlated, engine=engine).draws["posterior"]["beta"].to_numpy()[0]
     rho = covariance[0, 1] / np.sqrt(covariance.diagonal().prod())
     found, error = np.arctanh(np.corrcoef(draws.T)[0, 1]), 1 / np.sqrt(len(draws))
-    # Laplace's method is exact here. Pathfinder only estimates the curvature, so it is held to the sign.
-    assert abs(found - np.arctanh(rho)) < 4 * error if engine == "laplace" else found < -4 * error
-    assert draws.mean(axis=0) == pytest.approx(
-        covariance @ X.T @ X @ [1, -1], abs=4 * np.sqrt(covariance.max() / len(draws))
-    )
+    offsets = draws.mean(axis=0) - covariance @ X.T @ X @ [1, -1]
+    if engine == "laplace":  # which is exact here
+        assert abs(found - np.arctanh(rho)) < 4 * error and abs(offsets).max() < 4 * error * np.sqrt(covariance.max())
+    else:  # Pathfinder only estimates the curvature, so no Monte Carlo error bounds its own
+        assert found < -4 * error and offsets @ np.linalg.solve(covariance, offsets) < 1

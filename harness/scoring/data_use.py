@@ -4,7 +4,7 @@ A fitter that returns the prior has uniform ranks. But a right posterior's ranks
 dataset, so they cannot go with any summary of the data, and its ranks do.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from harness.scoring.calibration import normal_scores
 from harness.scoring.uniformity import BINS
 
 NAME = "use of the data"
-_STATISTICS = {"the mean of ": np.mean, "the sd of ": np.std}
+_STATISTICS: dict[str, Callable[[np.ndarray], Any]] = {"the mean of ": np.mean, "the sd of ": np.std}
 _MOST_ARRAYS = 8
 
 

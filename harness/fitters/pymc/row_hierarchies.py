@@ -51,15 +51,17 @@ class RowHierarchy:
         width, root, rows = self.width, self.scale, scores.T if self.axis else scores
         pairs = (root[:, None, :, None] * root[None, :, None, :]).reshape((width**2, width**2))
         informed, shifts = pairs.T @ centring.precisions, root.T @ centring.shifts
-        factor: dict[tuple[int, int], Any] = {}  # the lower Cholesky factor of P
-        forward: list[Any] = []
-        for i in range(width):
-            for j in range(i + 1):
-                rest = informed[i * width + j] - sum(factor[i, k] * factor[j, k] for k in range(j))
-                factor[i, j] = pt.sqrt(1 + rest) if i == j else rest / factor[j, j]
-            forward.append((shifts[i] - sum(factor[i, k] * forward[k] for k in range(i))) / factor[i, i])
-        solved: dict[int, Any] = {}
+        # P is factorised from its last row up. Then the effects are the scores times the Cholesky factor of their own
+        # covariance, which M leaves alone where the data are strong. The other way round, M would rotate the scores.
+        factor: dict[tuple[int, int], Any] = {}
+        forward: dict[int, Any] = {}
         for i in reversed(range(width)):
+            for j in reversed(range(i, width)):
+                rest = informed[i * width + j] - sum(factor[i, k] * factor[j, k] for k in range(j + 1, width))
+                factor[i, j] = pt.sqrt(1 + rest) if i == j else rest / factor[j, j]
+            forward[i] = (shifts[i] - sum(factor[i, k] * forward[k] for k in forward)) / factor[i, i]
+        solved: dict[int, Any] = {}
+        for i in range(width):
             solved[i] = (rows[i] + forward[i] - sum(factor[k, i] * solved[k] for k in solved)) / factor[i, i]
         standard = pt.stack([solved[i] for i in range(width)], axis=self.axis)
         log_jacobian = -sum(pt.log(factor[i, i]).sum() for i in range(width))
