@@ -135,6 +135,25 @@ def population_trend():
     return model
 
 
+def plant_cover():
+    plot, x = _design(800, 40, 3)
+    with pm.Model() as model:
+        plots = pm.Normal("plots", pm.Normal("intercept", 0, 0.5), pm.HalfNormal("sd_plot", 0.5), shape=40)
+        mean = pm.math.invlogit(plots[plot] + x @ pm.Normal("beta", 0, 0.3, shape=3))
+        pm.Beta("y", mu=mean, nu=pm.Gamma("precision", 20, 0.5), observed=np.full(800, 0.5))
+    return model
+
+
+def growth_curves():
+    fish, age = np.repeat(np.arange(40), 10), np.tile(np.arange(1.0, 11), 40)
+    with pm.Model() as model:
+        limit = pm.Normal("limit", pm.Normal("mean_limit", 4, 0.3), pm.HalfNormal("sd_limit", 0.2), shape=40)
+        rate = pm.Normal("mean_rate", -1, 0.3) + pm.HalfNormal("sd_rate", 0.3) * pm.Normal("z", shape=40)
+        expected = limit[fish] + pm.math.log(1 - pm.math.exp(-pm.math.exp(rate[fish]) * age))
+        pm.LogNormal("y", expected, pm.LogNormal("sigma", -2.3, 0.3), observed=np.ones(400))
+    return model
+
+
 def discrete_occupancy():
     with pm.Model() as model:
         present = pm.Bernoulli("present", pm.Beta("psi", 2, 2), shape=60)
@@ -160,6 +179,6 @@ def labelled_mixture():
 
 
 TUNED = [logistic, poisson_centred, negative_binomial, robust, item_response, ordinal, survival, spline]
-TUNED += [gaussian_process, volatility]
-UNTUNED = [correlated_slopes, zero_inflated, population_trend]
+TUNED += [gaussian_process, volatility, correlated_slopes, population_trend]
+UNTUNED = [zero_inflated, plant_cover, growth_curves]
 DISCRETE = [discrete_occupancy, n_mixture, labelled_mixture]

@@ -18,6 +18,8 @@ grid:
     - user_models.py:correlated_slopes
     - user_models.py:zero_inflated
     - user_models.py:population_trend
+    - user_models.py:plant_cover
+    - user_models.py:growth_curves
     - user_models.py:discrete_occupancy
     - user_models.py:n_mixture
     - user_models.py:labelled_mixture

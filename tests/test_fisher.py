@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import gammaln, logsumexp
 
+from harness.families.syntopy import simulate
 from harness.families.syntopy.fisher import tables_log_likelihood
 from harness.families.syntopy.row_effects import draw_effects, marginal_log_likelihood
-from harness.families.syntopy import simulate
 from harness.syntopy import FisherNoncentralHypergeometric
 
 

@@ -26,6 +26,9 @@ FORMS = {
     "summed steps": lambda: sd() * pm.Normal("x", 0, 2, shape=6).cumsum(),
     "zero sum": lambda: pm.ZeroSumNormal("x", sd(), shape=5),
     "walks": lambda: pm.GaussianRandomWalk("x", 0.3, pm.HalfNormal("sd", shape=2), init_dist=pm.Normal.dist(), steps=5),
+    "autoregressions": lambda: pm.AR(
+        "x", pm.Normal("rho", shape=(2, 2)), sd(), init_dist=pm.Normal.dist(), constant=True, ar_order=1, shape=(2, 6)
+    ),
     "gamma": lambda: pm.Gamma("x", 1 + sd(), 2, shape=4),
     "beta": lambda: pm.Beta("x", 1 + sd(), 2, shape=4),
     "rows": lambda: pm.math.dot(root(), pm.Normal("x", shape=(3, 4))),
@@ -70,3 +73,13 @@ def test_a_walk_that_could_pass_through_every_datum_is_fitted_to_its_mass():
     assert not any(fit.flags for fit in found)
     exact = np.average(logs, weights=mass * stats.norm.pdf(logs, -0.5, 0.5))
     assert agree([np.log(fit.draws["noise"]).mean() for fit in found], exact)
+
+
+def test_a_small_sd_beside_a_large_one_makes_no_funnel():
+    rng, group = np.random.default_rng(0), np.arange(400) % 20
+    x = rng.normal(size=400)
+    with pm.Model() as model:
+        chol = pm.LKJCholeskyCov("root", n=2, eta=2, sd_dist=pm.Exponential.dist(1, shape=2))[0]
+        own = pm.Normal("mean", shape=2) + pm.math.dot(chol, pm.Normal("z", shape=(2, 20))).T
+        pm.Normal("y", own[group, 0] + own[group, 1] * x, 1, observed=rng.normal(rng.normal(0, 2, 20)[group] * x))
+    assert not any(fit.flags for fit in fits(model, count=4))

@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import logging
+import math
 import sys
 import time
 
@@ -23,7 +24,8 @@ class Progress:
         self._done += count
         elapsed = time.monotonic() - self._started
         text = f"{self._done}/{self._total} fits in {tqdm.format_interval(elapsed)}"
-        text += f", about {tqdm.format_interval(seconds_left)} left" if self._done < self._total else ""
+        if self._done < self._total and not math.isnan(seconds_left):
+            text += f", about {tqdm.format_interval(seconds_left)} left"
         if self._bar is not None:
             self._bar.set_description_str(text, refresh=False)
             self._bar.update(count)

@@ -1,5 +1,6 @@
 """Hand replicates to joblib in chunks of about half a second, and pass the records on as they arrive."""
 
+import math
 import time
 import warnings
 from collections import deque
@@ -33,16 +34,22 @@ class Work:
     early_failures: set[int] = field(default_factory=set)
     finished: int = 0
     seconds: float = 0.0
+    longest: float = 0.0
     unsaved: list[Record] = field(default_factory=list)
 
     @property
     def given_up(self) -> bool:
         return not self.has_succeeded and len(self.early_failures) >= FIRST_FITS
 
+    @property
+    def pace(self) -> float:
+        """Seconds per fit, leaving out the longest, which may have had to compile."""
+        return (self.seconds - self.longest) / (self.finished - 1) if self.finished > 1 else self.seconds
+
     def next_chunk(self, workers: int) -> list[int]:
         size = 1
         if self.has_succeeded and self.finished:
-            affordable = _CHUNK_SECONDS * self.finished / max(self.seconds, 1e-6)
+            affordable = _CHUNK_SECONDS / max(self.pace, 1e-6)
             size = max(1, int(min(affordable, 4 * self.finished, len(self.pending) / workers + 1)))
         return [self.pending.popleft() for _ in range(min(size, len(self.pending)))]
 
@@ -50,7 +57,7 @@ class Work:
         self.unsaved += records
         self.finished += len(records)
         for record in records:
-            self.seconds += record.seconds
+            self.seconds, self.longest = self.seconds + record.seconds, max(self.longest, record.seconds)
             if record.status == "ok":
                 self.has_succeeded = True
             elif record.replicate < FIRST_FITS:
@@ -66,10 +73,11 @@ def _tasks(works: list[Work], workers: int) -> Iterator[Any]:
 
 
 def _seconds_left(works: list[Work], totals: dict[str, int], workers: int) -> float:
-    """A cell not yet started is assumed to cost what the others have."""
-    usual = sum(work.seconds for work in works) / max(sum(work.finished for work in works), 1)
+    """A cell that has hardly started is assumed to cost what the others have."""
+    paces = [work.pace for work in works if work.finished > workers]
+    usual = sum(paces) / len(paces) if paces else math.nan
     return sum(
-        (totals[work.job.id] - work.finished) * (work.seconds / work.finished if work.finished else usual) / workers
+        (totals[work.job.id] - work.finished) * (work.pace if work.finished > workers else usual) / workers
         for work in works
         if not work.given_up
     )

@@ -72,7 +72,8 @@ class SyntopyCell(ShippedCell):
     def describe(self) -> str:
         if self.model.fitter:
             return super().describe()
-        effects = " with an effect for each pair" if self.model.pair_effect else ""
+        kinds = ["pair"] * self.model.pair_effect + ["species"] * self.has_species_effect
+        effects = f" with an effect for each {' and '.join(kinds)}" if kinds else ""
         return f"{self.model.name}, a noncentral hypergeometric regression{effects} (after Remeš & Harmáčková 2023)"
 
     @property

@@ -21,8 +21,9 @@ from pytensor.tensor.subtensor import AdvancedSubtensor, Subtensor
 from harness.fitters.pymc.graphs import interpreted
 from harness.fitters.pymc.hierarchies import Hierarchy
 from harness.fitters.pymc.row_hierarchies import MAX_WIDTH, PackedRoot, RowHierarchy
+from harness.fitters.pymc.series import Series
 
-AnyHierarchy = Hierarchy | RowHierarchy
+AnyHierarchy = Hierarchy | RowHierarchy | Series
 _LOCATION_SCALE = (pm.Normal, pm.StudentT, pm.Laplace, pm.Logistic, pm.Cauchy)
 
 
@@ -99,6 +100,9 @@ def _has_rows(shape: tuple[int, ...], axis: int) -> bool:
 def _form(model: pm.Model, clients: Any, variable: Any, shape: tuple[int, ...]) -> AnyHierarchy | None:
     if not (written := _as_written(model, variable)) or written.scale.ndim > len(shape):
         return None
+    is_series = isinstance(op := variable.owner.op, pm.AR) and op.ar_order == 1 and shape[-1] > 1
+    if is_series and _parents(model, written.scale):
+        return Series.of(variable.owner, written.value, shape[-1])
     if written.is_root and len(shape) > 1:
         is_hierarchy = _has_rows(shape, 1) and _parents(model, written.unit)
         return RowHierarchy(written.value, written.location, None, written.unit, shape[1], 1) if is_hierarchy else None
@@ -137,9 +141,9 @@ def find_hierarchies(model: pm.Model, shapes: dict[Any, tuple[int, ...]]) -> lis
     found = []
     for variable in model.free_RVs:
         form = _form(model, clients, variable, shapes[model.rvs_to_values[variable]])
-        if form and not discrete & _parents(model, form.location, form.scale):
-            graphs = {name: getattr(form, name) for name in ("location", "unit", "scale")}
-            graphs = {name: graph for name, graph in graphs.items() if graph is not None}
+        graphs = {name: getattr(form, name, None) for name in ("location", "unit", "scale", "carry")}
+        graphs = {name: graph for name, graph in graphs.items() if graph is not None}
+        if form and not discrete & _parents(model, *graphs.values()):
             found.append(
                 replace(form, **dict(zip(graphs, model.replace_rvs_by_values([*graphs.values()]), strict=True)))
             )

@@ -1,11 +1,12 @@
 """A PyTensor Op around a Numba kernel that takes a whole batch of parameter vectors."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import numba
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import DisconnectedType
@@ -49,6 +50,12 @@ class KernelOp(Op):
     def perform(self, node: Apply, inputs: Sequence[np.ndarray], storage: list[list[Any]]) -> None:
         theta, *data = (np.array(array, order="C") for array in inputs)
         storage[0][0], storage[1][0] = self.kernel(theta, tuple(data), self.gradient)
+
+    def bound(self, data: Sequence[np.ndarray]) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+        """As a function of a contiguous theta. Looking up the arguments' types each time would outlast a small fit."""
+        arguments = tuple(np.array(array, order="C") for array in data), self.gradient
+        compiled = self.kernel.compile(tuple(map(numba.typeof, (np.empty((2, 2)), *arguments))))
+        return lambda theta: compiled(theta, *arguments)
 
     def infer_shape(self, node: Apply, shapes: Sequence[Any]) -> list[tuple[Any, ...]]:
         batch, parameters = shapes[0]

@@ -1,6 +1,6 @@
 """The config of `syntopy_occupancy`."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 from pydantic import model_validator
 
@@ -14,6 +14,12 @@ _LEAST_SHAPE = 0.2  # below this, a beta distribution has mass that a float cann
 class VisitsCell(SyntopyCell):
     sizes = ("num_pairs", "sites", "visits")
     other_priors = PAIR_PRIORS
+    units: ClassVar = SyntopyCell.units | {"design.sites": "sites", "design.visits": "visits"}
+
+    def describe(self) -> str:
+        if self.model.fitter:
+            return super().describe()
+        return f"{self.model.name}, a regression of each pair's log odds of true presence, with imperfect detection"
 
     @property
     def has_species_effect(self) -> bool:

@@ -115,6 +115,8 @@ class _Node:
         for place, _ in others:
             filled[place][...] = 0  # a safe index
         shapes = [np.shape(output) for output in self._compiled(filled)]
+        if isinstance(self.node.op, KernelOp) and places == [0]:
+            return builder.call(self.node.op.bound(filled[1:]), inputs[:1], shapes)
         compiled = self._function
 
         def function(*arguments: np.ndarray) -> Any:

@@ -55,7 +55,7 @@ def _server(
         try:
             function, arguments, places = calls[number]
             for place, result in zip(places, function(*arguments), strict=True):
-                if np.shape(result) != place.shape:
+                if getattr(result, "shape", ()) != place.shape:
                     raise NotImplementedError("the shape of an array in the model depends on a parameter")
                 place[...] = result
         except BaseException as error:  # nothing can be raised through the machine, not even Ctrl-C
