@@ -56,7 +56,7 @@ class Series:
         return Parts(value, later.log_jacobian, standard, pt.stack([later.scales, expected]))
 
     def fitted(
-        self, standard: np.ndarray, facts: np.ndarray, curvature: np.ndarray, prior: np.ndarray
+        self, standard: np.ndarray, facts: np.ndarray, curvature: np.ndarray, prior: Any
     ) -> tuple[Centring, np.ndarray]:
         """As `Hierarchy.fitted`. The facts are the later elements' scales and expected values."""
         (scales, expected), later = facts, np.flatnonzero(np.arange(len(standard)) % self.length)
