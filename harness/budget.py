@@ -25,6 +25,7 @@ from harness.report.tables import write_csv
 from harness.runs.folders import OUTPUTS, require_ours
 from harness.runs.manifest import Heading
 from harness.runs.store import locked, versions
+from harness.runs.study import Pilots
 from harness.toolkit.style import BLUE, GREY, panels
 
 SITES, VISITS = "design.sites", "design.visits"
@@ -121,11 +122,11 @@ def _for_budget(
 
 def _for_target(settings: Settings, cost: Cost, goal: Goal, output: str | None) -> tuple[pd.DataFrame, list[Finding]]:
     target = goal.model_dump(exclude={"visits"}, exclude_none=True) | {"key": SITES}
-    rows, findings, start = [], [], dict[str, int]()
+    rows, findings, start, pilots = [], [], dict[str, int](), Pilots()
     for visits in sorted(goal.visits):
         place = {"output": str(Path(output) / f"visits-{visits}")} if output else {}
         try:
-            answer = find_size(settings | start | place | {VISITS: visits, "target": target})
+            answer = find_size(settings | start | place | {VISITS: visits, "target": target}, pilots)
         except RunError as error:
             findings.append(Finding("note", f"With {visits} visits, {error}."))
             continue

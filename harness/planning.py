@@ -25,7 +25,7 @@ from harness.report.tables import write_csv
 from harness.runs.folders import choose_folder
 from harness.runs.jobs import make_jobs
 from harness.runs.store import CellStore, locked
-from harness.runs.study import run_study
+from harness.runs.study import Pilots, run_study
 from harness.scoring.measures import ROOT_MEANS, SCORE_OF
 
 _SEARCH_REPLICATES = 100
@@ -157,8 +157,8 @@ def _read_target(settings: dict[str, Any]) -> Target:
     return target
 
 
-def find_size(given: Mapping[str, Any]) -> Answer:
-    settings = flatten(given)
+def find_size(given: Mapping[str, Any], pilots: Pilots | None = None) -> Answer:
+    settings, pilots = flatten(given), {} if pilots is None else pilots
     target = _read_target(settings)
     start = settings.pop(target.key, None)
 
@@ -178,7 +178,7 @@ def find_size(given: Mapping[str, Any]) -> Answer:
     def scores_at(sizes: list[int], **changes: Any) -> np.ndarray:
         study = study_at(sizes, **changes)
         jobs = make_jobs(study.points)
-        run_study(study, jobs, folder)
+        run_study(study, jobs, folder, pilots)
         scores = np.full((len(jobs), jobs[0].cell.replicates), np.nan)
         for row, job in zip(scores, jobs, strict=True):
             stored = CellStore(folder, job.id).read(len(row))

@@ -5,6 +5,7 @@ import pytest
 from conftest import DATA, data_file
 
 import harness
+from harness.runs.single import fit_pilot
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 ROUTES = {"model": "syntopy_route", "data.path": DATA / "routes.csv"}
@@ -61,8 +62,11 @@ def test_a_design_answer_holds_in_a_fresh_study():
         harness.plan(None, "truth.beta_prod=0.15", target=target | {"max": 20}, replicates=100)
 
 
-def test_a_plan_from_a_pilot_that_the_model_misfits_says_so():
+def test_a_plan_from_a_pilot_that_the_model_misfits_says_so(monkeypatch):
+    fitted = []
+    monkeypatch.setattr("harness.runs.study.fit_pilot", lambda job: fitted.append(job) or fit_pilot(job))
     target = {"key": "design.num_pairs", "quantity": "beta_0", "measure": "width_89", "value": 0.3}
     data = {"path": data_file("honeyeater_pairs.csv"), "predictors": []}
     first, *_, last = harness.plan(None, data=data, target=target, replicates=50).findings
     assert first.tone == "bad" and "pair_effect" in first.text and "Do not rely on it" in last.text
+    assert len(fitted) == 1

@@ -24,9 +24,13 @@ from harness.runs.stored_jobs import SOURCE, entry_of, read_arrays, write_job
 log = logging.getLogger("harness")
 
 
-def with_pilots(jobs: list[Job]) -> list[Job]:
+Pilots = dict[str, Inputs]
+"""The fits to real data so far."""
+
+
+def with_pilots(jobs: list[Job], fitted: Pilots | None = None) -> list[Job]:
     """Fit each real dataset once, for truths to be drawn from."""
-    fitted: dict[str, Inputs] = {}
+    fitted = {} if fitted is None else fitted
     ready = []
     for job in jobs:
         source = job.simulating
@@ -66,8 +70,8 @@ def _remaining(store: CellStore, job: Job) -> Work:
     return Work(job, deque(pending.tolist()), bool(is_ok.any()), set(failures[failures < FIRST_FITS].tolist()))
 
 
-def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
-    """The caller holds the folder's lock."""
+def run_study(study: Study, jobs: list[Job], folder: Path, pilots: Pilots | None = None) -> None:
+    """The caller holds the folder's lock. A series of studies can share its `pilots`."""
     distinct = {job.id: job for job in sorted(jobs, key=lambda job: job.cell.replicates)}
     stores = {cell_id: CellStore(folder, cell_id) for cell_id in distinct}
     works = [_remaining(stores[cell_id], job) for cell_id, job in distinct.items()]
@@ -76,7 +80,7 @@ def run_study(study: Study, jobs: list[Job], folder: Path) -> None:
     counted = f"{len(jobs)} cell{'s' * (len(jobs) != 1)}"
     log.info("%s: %s, %d of %d fits to do, in %s", study.name, counted, missing, total, folder)
     ready = with_pilots(
-        [_stored_pilot(stores[w.job.id], w.job) if w.job.simulating.cell.uses_pilot else w.job for w in works]
+        [_stored_pilot(stores[w.job.id], w.job) if w.job.simulating.cell.uses_pilot else w.job for w in works], pilots
     )
     for work, job in zip(works, ready, strict=True):
         work.job = job

@@ -1,5 +1,6 @@
 """Feed data to PyMC models and draw from their graphs."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,6 +13,8 @@ from harness.core.records import Arrays
 
 # Left unset, PyTensor leaves a file in the system's temporary folder for each function that it generates.
 pytensor.config.generated_src_dir = pytensor.config.generated_src_dir or str(pytensor.config.base_compiledir / "source")
+# Only PyTensor's C backend would use that, and nothing here depends on its speed.
+warnings.filterwarnings("ignore", "PyTensor could not link to a BLAS")
 
 
 def interpreted() -> Any:
