@@ -1,4 +1,4 @@
-"""Latency, scaling and memory through the command line:  python benchmarks/scaling.py"""
+"""Latency, scaling and memory through the command line:  python benchmarks/scaling.py [PART ...]"""
 
 import subprocess
 import sys
@@ -56,6 +56,22 @@ def commands(scratch: Path) -> None:
         show(f"8,000 stop replicates, `n_jobs={n_jobs}`", *words)
 
 
+def many_cells(scratch: Path) -> None:
+    """The same number of fits in 500 cells and in one. Each pair of runs is back to back, reports included."""
+
+    def cpu(*words: str) -> float:
+        before = psutil.Process().cpu_times()
+        timed(*words, "n_jobs=1", f"output={tempfile.mkdtemp(dir=scratch)}")
+        return sum(psutil.Process().cpu_times()[2:4]) - sum(before[2:4])
+
+    sizes, slopes = ",".join(map(str, range(88, 113))), ",".join(str(step / 50) for step in range(20))
+    for model in ("model=syntopy_route", "model=syntopy_stop"):
+        cpu(model, "replicates=2")
+        many = cpu("-m", model, f"design.num_pairs={sizes}", f"truth.beta_prod={slopes}", "replicates=10")
+        one = cpu(model, "replicates=5000")
+        print(f"{model}: 500 cells of 10 take {many:.1f} CPU s, and one of 5,000 {one:.1f}: {many / one:.2f}×")
+
+
 def ten_times(scratch: Path) -> None:
     """The median time per replicate, at the usual size and at ten times it."""
     for words in (
@@ -75,5 +91,6 @@ def ten_times(scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        commands(Path(folder))
-        ten_times(Path(folder))
+        for part in (commands, many_cells, ten_times):
+            if part.__name__ in sys.argv or len(sys.argv) == 1:
+                part(Path(folder))

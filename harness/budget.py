@@ -192,7 +192,8 @@ def allocate(given: Mapping[str, Any], run: Callable[[Study], Results]) -> Alloc
         losses, errors = table.pop("loss"), table.pop("error")
         table["equal"] = _may_be_best(losses, errors)
         (best,) = table.loc[[losses.idxmin()]].itertuples()
-        findings += _conclusion(table, best, cost, goal, any(finding.tone == "bad" for finding in findings))
+        problems, notes = ([finding for finding in findings if finding.tone == tone] for tone in ("bad", "note"))
+        findings = [*problems, *_conclusion(table, best, cost, goal, bool(problems)), *notes]
         write_csv(folder / "designs.csv", table)
         shown, label = (goal.measure, f"{goal.measure} of {goal.quantity}") if cost.budget else ("cost", "cost")
         prices = f"A site costs {cost.site:g}, and each visit to it {cost.visit:g}."

@@ -96,6 +96,7 @@ def test_quick_planted_faults_are_caught(fault):
     assert not verdict.passed and verdict.table["measure"][0] == "calibration"
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_kernel_is_caught_despite_a_warm_cache(tmp_path):
     for name in ("harness", "conf", "studies"):
         shutil.copytree(ROOT / name, tmp_path / name)

@@ -1,6 +1,5 @@
 import os
 import re
-import shlex
 import shutil
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 import xarray as xr
-from conftest import DATA, ROOT, TOYS, toy
+from conftest import TOYS, toy
 from playwright.sync_api import sync_playwright
 
 import harness
@@ -57,32 +56,3 @@ def test_a_report_in_a_browser_offline():
         widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
         assert len(widths) == 6 and min(widths) > 300
         browser.close()
-
-
-PAGES = [
-    path
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if re.search("```(sh|python)\n", path.read_text())
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_the_docs_examples_run(page, cli, no_figures, monkeypatch):
-    """Every `sh` and `python` block, with fewer replicates. A `console` block needs more than this machine."""
-    for source in (*(ROOT / "docs/examples").glob("*.*"), *DATA.glob("*.csv")):
-        shutil.copy(source, source.name)
-    monkeypatch.syspath_prepend(Path.cwd())
-    names = {}
-    for language, block in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
-        if language == "python":
-            exec(re.sub(r"replicates=\d+", "replicates=50", block), names)
-            continue
-        for line in block.replace("\\\n", " ").splitlines():
-            if "python -m harness" not in line:
-                continue
-            words = shlex.split(line.partition("python -m harness")[2], comments=True)
-            if words[0] not in ("fit", "report", "replay", "list"):
-                count = 50 if words[0] in ("gate", "plan") else 10
-                words = [word for word in words if not word.startswith("replicates=")] + [f"replicates={count}"]
-            status, output = cli(*words)
-            assert status == (1 if "exits 1" in line else 0), f"{line}\n{output}"

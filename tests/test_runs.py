@@ -160,6 +160,7 @@ def test_a_killed_worker_and_ctrl_c(undisturbed):
     pd.testing.assert_frame_equal(stored(harness.run(None, *SLOW, output="out").folder), undisturbed)
 
 
+@pytest.mark.extras
 def test_a_real_dask_cluster_that_grows_from_one_thread_and_loses_its_first_worker(undisturbed, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

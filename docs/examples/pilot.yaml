@@ -5,4 +5,4 @@ model.detection: wind
 data:
   path: forest.csv
   visit_columns: v*
-  species: sp01
+  species: sp32
