@@ -4,7 +4,7 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,15 @@ _LKJ = "LKJCorr"
 _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
-def _variable(prior: Prior, parameters: dict[str, Any], name: str | None = None, size: Any = None) -> Any:
+def _variable(dist: str, parameters: dict[str, Any], name: str | None = None, size: Any = None) -> Any:
     """The prior as a variable of the current model, or, without a name, as a bare distribution."""
-    if prior.dist == _LKJ:
+    if dist == _LKJ:
         # The one correlation of a 2 × 2 LKJ matrix is a beta variable stretched over (-1, 1).
         (eta,) = parameters.values()
         if name is None:
             return 2 * pm.Beta.dist(eta, eta, size=size) - 1
         return pm.Deterministic(name, 2 * pm.Beta(f"{name}_unit", eta, eta) - 1)
-    distribution = getattr(pm, prior.dist)
+    distribution = getattr(pm, dist)
     return distribution.dist(**parameters, size=size) if name is None else distribution(name, **parameters)
 
 
@@ -53,10 +53,10 @@ def check_prior(key: str, prior: Prior, domain: Domain) -> None:
     outside = [edge + step for edge, step in ((low, -1e-9), (high, 1e-9)) if np.isfinite(edge)]
     try:
         with warnings.catch_warnings(action="ignore"):
-            variable = _variable(prior, prior.parameters, size=100)
+            variable = _variable(prior.dist, prior.parameters, size=100)
             draws = pm.draw(variable, random_seed=0, mode="FAST_COMPILE")
             points = np.array([np.mean(draws), *outside])
-            density = pm.logp(_variable(prior, prior.parameters), points).eval(mode="FAST_COMPILE")
+            density = pm.logp(_variable(prior.dist, prior.parameters), points).eval(mode="FAST_COMPILE")
     except Exception as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{given}: impossible for {prior.dist} ({reason})") from error
@@ -64,6 +64,17 @@ def check_prior(key: str, prior: Prior, domain: Domain) -> None:
         raise InputError(f"{given}: impossible for {prior.dist}")
     if draws.min() < low or draws.max() > high or np.isfinite(density[1:]).any():
         raise InputError(f"{given}: {prior.dist} reaches outside the parameter's range, {low:g} to {high:g}")
+
+
+@cache
+def _sampler(structure: tuple[tuple[str, ...], ...]) -> Callable[..., list[np.ndarray]]:
+    """It takes the priors' parameters, so that every cell of a sweep can share it."""
+    size, inputs, variables = pt.lscalar("size"), list[Any](), []
+    for _, dist, *keys in structure:
+        parameters = {key: pt.dscalar(key) for key in keys}
+        inputs += parameters.values()
+        variables.append(_variable(dist, parameters, size=size))
+    return forward_sampler([size, *inputs], variables)
 
 
 class Priors:
@@ -80,14 +91,10 @@ class Priors:
         """Add the parameters to the current model; `data` holds `arrays` as `pm.Data`."""
         places = itertools.count()
         return {
-            name: _variable(prior, {key: data["prior_parameters"][next(places)] for key in prior.parameters}, name)
+            name: _variable(prior.dist, {key: data["prior_parameters"][next(places)] for key in prior.parameters}, name)
             for name, prior in self.priors.items()
         }
 
-    @cached_property
-    def _sampler(self) -> Callable[..., list[np.ndarray]]:
-        size = pt.lscalar("size")
-        return forward_sampler([size], [_variable(p, p.parameters, size=size) for p in self.priors.values()])
-
     def draw(self, size: int, rng: np.random.Generator) -> Arrays:
-        return dict(zip(self.priors, self._sampler(rng, size), strict=True))
+        draws = _sampler(self.structure)(rng, size, *self.arrays["prior_parameters"])
+        return dict(zip(self.priors, draws, strict=True))

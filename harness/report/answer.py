@@ -16,6 +16,7 @@ from harness.scoring.measures import is_share
 MOST_SUBJECTS = 3
 _MOST_SERIES = 3
 _MOST_LISTED = 4
+_FEWEST_FOR_POWER = 50  # replicates; with fewer, luck would decide where 80% is reached
 _WORDS = {
     "rmse": "the typical error (RMSE) of {}",
     "bias": "the bias of {}",
@@ -149,6 +150,7 @@ def _power(results: Results, curve: Curve) -> Iterator[str]:
     """The size from which every true effect among the headline quantities is told from zero 80% of the time."""
     axis, rows = main_axis(results), curve.rows
     effects = rows[rows["power"].notna() & rows["truth"].notna() & (rows["truth"] != 0)]
+    effects = effects[effects["n"] >= _FEWEST_FOR_POWER]
     if effects.empty or axis not in results.about.units or curve.measure not in ("rmse", "width_89", "power"):
         return
     cells = curve.cells.join(effects.groupby("cell")["power"].min(), "cell").dropna(subset="power")

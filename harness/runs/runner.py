@@ -6,6 +6,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -104,7 +105,7 @@ def run_replicates(works: list[Work], run: RunSettings, save: Callable[[Job, lis
             try:
                 for job_id, records in results:
                     by_id[job_id].receive(records)
-                    progress.advance(len(records), _seconds_left(works, totals, workers))
+                    progress.advance(len(records), partial(_seconds_left, works, totals, workers))
                     if time.monotonic() - saved_at > _SAVE_SECONDS:
                         flush()
                         saved_at = time.monotonic()

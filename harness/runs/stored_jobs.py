@@ -59,7 +59,7 @@ def write_job(folder: Path, job: Job) -> None:
     config, inputs = to_config(job.cell), job.inputs
     if job.source:
         write_job(folder / SOURCE, job.source)
-    write_text(folder / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+    write_text(folder / "config.yaml", yaml.dump(config, Dumper=yaml.CSafeDumper, sort_keys=False))
     parts = {"data": inputs.dataset or {}, "pilot": inputs.pilot or {}}
     if arrays := {f"{part}:{name}": value for part, own in parts.items() for name, value in own.items()}:
         with writing(folder / "inputs.npz") as temporary:
