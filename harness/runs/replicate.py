@@ -19,7 +19,7 @@ SIMULATE, FIT, DERIVE, PILOT, CHECK = range(5)
 
 def stream(seed: int, replicate: int, purpose: int) -> np.random.Generator:
     """Each step of each replicate has a generator of its own, so none can disturb another."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(replicate, purpose)))
+    return np.random.Generator(np.random.PCG64(np.random.SeedSequence(seed, spawn_key=(replicate, purpose))))
 
 
 class Simulation(NamedTuple):
@@ -94,7 +94,8 @@ class Replicator:
                 truth["log_likelihood"], effects["log_likelihood"] = log_likelihood[0], log_likelihood[1:]
         scores = score_draws(draws, truth, posterior, rubric, rng)
         scores |= score_draws(effects, truth, posterior, rubric, rng)
-        scores |= score_estimates(posterior.estimates, truth, rubric)
+        if posterior.estimates:
+            scores |= score_estimates(posterior.estimates, truth, rubric)
         if not scores:
             raise ValueError(f"the fit gives nothing that has a truth; the truths are {', '.join(truth) or 'none'}")
         return Record(

@@ -8,6 +8,8 @@ import numpy as np
 from harness.core.records import Arrays, Estimate, Posterior, Quantity, Values, size_of
 from harness.scoring import scores
 
+_UNBOUNDED = Quantity()
+
 
 @dataclass(frozen=True)
 class Rubric:
@@ -23,7 +25,7 @@ class Rubric:
     parameters: frozenset[str] = frozenset()
     """A fit fails if one of these is not a number. Any other quantity is derived, and only goes unscored."""
     prior_variances: Mapping[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    """Of each element, with its standard error."""
+    """Of each element, with its standard error as a share of it."""
 
     @property
     def limit(self) -> int | None:
@@ -42,12 +44,14 @@ def _is_scorable(name: str, draws: np.ndarray, truth: np.ndarray, rubric: Rubric
 
 def _rows(name: str, shape: tuple[int, ...], table: np.ndarray, rubric: Rubric) -> Iterator[tuple[str, np.ndarray]]:
     """A quantity's named rows, without the scores that do not apply to it."""
-    quantity = rubric.quantities.get(name, Quantity())
+    quantity = rubric.quantities.get(name, _UNBOUNDED)
     if name in rubric.prior_variances:
-        prior, error = (part[: len(table)] for part in rubric.prior_variances[name])
-        left = table["variance"] / prior
-        table["contraction"], table["contraction_error"] = 1 - left, left * error / prior
-    on_boundary = not (shape and name not in rubric.fixed) and not set(table["truth"]).isdisjoint(quantity.support)
+        prior, error = rubric.prior_variances[name]
+        left = table["variance"] / prior[: len(table)]
+        table["contraction"], table["contraction_error"] = 1 - left, left * error[: len(table)]
+    on_boundary = not (shape and name not in rubric.fixed) and not set(table["truth"].tolist()).isdisjoint(
+        quantity.support
+    )
     if on_boundary and not quantity.discrete:
         table[["covered_50", "covered_89", "covered_95"]] = np.nan
     if quantity.support[0] >= 0 or name == "log_likelihood":
@@ -73,17 +77,18 @@ def score_draws(
     known = {name: value for name, value in draws.items() if name in truth and value.size}
     if not known:
         return {}
+    truths, limit = [], rubric.limit
     for name, value in known.items():
-        true_shape = np.shape(truth[name])
-        scored = tuple(min(rows, rubric.limit or rows) for rows in true_shape[:1])
-        if value.ndim != len(true_shape) + 1 or value.shape[2:] != true_shape[1:] or value.shape[1:2] < scored:
-            raise ValueError(f"the draws of {name} have shape {value.shape}, but should have (draws, *{true_shape})")
-    truths = [np.ravel(truth[name])[: rubric.limit].astype(float) for name in known]
+        true = np.asarray(truth[name], dtype=float)
+        scored = (min(len(true), limit or len(true)),) if true.ndim else ()
+        if value.ndim != true.ndim + 1 or value.shape[2:] != true.shape[1:] or value.shape[1:2] < scored:
+            raise ValueError(f"the draws of {name} have shape {value.shape}, but should have (draws, *{true.shape})")
+        truths.append(true.ravel()[:limit])
     # In posterior_sbc, a vector goes on past the simulated rows to the real ones.
     blocks = [value.reshape(len(value), -1).T[: len(true)] for value, true in zip(known.values(), truths, strict=True)]
-    stacked = np.concatenate(blocks), np.concatenate(truths)
+    stacked = np.concatenate(blocks) if len(blocks) > 1 else blocks[0], np.concatenate(truths)
     ess = [effective_draws(name, len(value), posterior) for name, value in known.items()]
-    table = scores.score(*stacked, np.repeat(ess, list(map(len, blocks))))
+    table = scores.score(*stacked, np.array(ess).repeat(list(map(len, blocks))))
     all_finite = np.isfinite(table["error"].sum())
     if rubric.calibrates or len(table) <= len(known):
         table["rank"] = scores.ranks(*stacked, rng)

@@ -20,13 +20,13 @@ SCORES = (
 )
 LEVELS = (50, 89, 95)
 _LEAST_ESS = 40  # a fit with fewer is flagged, and its ends would run past its draws
-_ROW = np.dtype([(name, float) for name in SCORES])
+ROW = np.dtype([(name, float) for name in SCORES])
 _TAILS = np.array([0.25, 0.055, 0.025, 0.75, 0.945, 0.975])
 
 
 def blank(rows: int) -> np.ndarray:
     """A table with a field for each of `SCORES`, all unknown."""
-    return np.full(rows * len(SCORES), np.nan).view(_ROW)
+    return np.full(rows * len(SCORES), np.nan).view(ROW)
 
 
 def thinned(total: int, count: int) -> np.ndarray | slice:
@@ -45,17 +45,17 @@ def ranks(draws: np.ndarray, truth: np.ndarray, rng: np.random.Generator) -> np.
 
 def score_summaries(mean: np.ndarray, variance: np.ndarray, ends: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """`ends` has the lower ends of the intervals at `LEVELS`, then the upper ones. An interval includes its ends."""
-    table, low, high = blank(len(truth)), ends[:3], ends[3:]
+    table, low, high = np.full((len(SCORES), len(truth)), np.nan), ends[:3], ends[3:]
     with np.errstate(all="ignore"):
-        error, unknown = mean - truth, np.where(np.isnan(low), np.nan, 0.0)
-        table["truth"], table["estimate"], table["variance"], table["elements"] = truth, mean, variance, 1
-        table["error"], table["squared_error"] = error, error * error
-        table["z_score"] = np.where(variance > 0, error / np.sqrt(variance), np.nan)
-        table["lower_89"], table["upper_89"], table["width_89"] = low[1], high[1], high[1] - low[1]
-        table["covered_50"], table["covered_89"], table["covered_95"] = ((low <= truth) & (truth <= high)) + unknown
-        _, table["excludes_zero"], table["excludes_zero_95"] = ((low > 0) | (high < 0)) + unknown
-        table["wrong_sign"] = np.where(truth == 0, np.nan, table["excludes_zero"] * (high[1] * truth < 0))
-    return table
+        error, excludes = mean - truth, (low > 0) | (high < 0)
+        verdicts = np.where(np.isnan(low), np.nan, ((low <= truth) & (truth <= high), excludes))
+        wrong_sign = np.where(truth == 0, np.nan, verdicts[1, 1] * (high[1] * truth < 0))
+        z_score = np.where(variance > 0, error / np.sqrt(variance), np.nan)
+        # In the order of `SCORES`, since filling fields by name would be a tenth of a quick replicate's cost.
+        table[:7] = truth, mean, variance, low[1], high[1], error, error * error
+        table[7:10], table[10], table[11:13] = verdicts[0], high[1] - low[1], verdicts[1, 1:]
+        table[13], table[14], table[-1] = wrong_sign, z_score, 1
+    return table.T.flatten().view(ROW)
 
 
 def interval_ends(ordered: np.ndarray, ess: np.ndarray | float) -> np.ndarray:
@@ -65,11 +65,12 @@ def interval_ends(ordered: np.ndarray, ess: np.ndarray | float) -> np.ndarray:
     however few they are. Resampled or correlated draws are placed as if they were `ess` independent ones.
     """
     count = ordered.shape[1]
-    shares = _TAILS + (_TAILS - 0.5) / np.clip(np.reshape(ess, (-1, 1)), min(_LEAST_ESS, count), count)
-    position = np.clip(shares * count - 0.5, 0, count - 1 - 1e-9)
-    index, rows = position.astype(int), np.arange(len(ordered))[:, None]
-    left = ordered[rows, index]
-    return (left + (position - index) * (ordered[rows, index + 1] - left)).T
+    shares = _TAILS + (_TAILS - 0.5) / np.minimum(np.maximum(ess, _LEAST_ESS), count).reshape(-1, 1)
+    position = np.minimum(np.maximum(shares * count - 0.5, 0), count - 1 - 1e-9)
+    index = position.astype(int)
+    places = index + np.arange(0, ordered.size, count)[:, None]
+    left = ordered.take(places)
+    return (left + (position - index) * (ordered.take(places + 1) - left)).T
 
 
 def score(draws: np.ndarray, truth: np.ndarray, ess: np.ndarray | float = np.inf) -> np.ndarray:
@@ -85,13 +86,15 @@ def score(draws: np.ndarray, truth: np.ndarray, ess: np.ndarray | float = np.inf
 
 
 def prior_variance(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variance of each column of prior draws, and its standard error."""
+    """The variance of each column of prior draws, and its standard error as a share of it."""
     squares = (draws - draws.mean(axis=0)) ** 2
-    return squares.mean(axis=0), squares.std(axis=0) / np.sqrt(len(draws))
+    variance = squares.mean(axis=0)
+    with np.errstate(all="ignore"):
+        return variance, squares.std(axis=0) / np.sqrt(len(draws)) / variance
 
 
 def pool(table: np.ndarray) -> np.ndarray:
     """One row for a vector. Its elements share a dataset, so they count as one replicate."""
-    row = (table.view(float).reshape(len(table), -1).sum(axis=0) / len(table)).view(_ROW)
+    row = (table.view(float).reshape(len(table), -1).sum(axis=0) / len(table)).view(ROW)
     row["elements"] *= len(table)
     return row

@@ -46,11 +46,16 @@ class _Component:
     count: int
 
 
+@kernel
+def _volume(root: np.ndarray) -> float:
+    return abs(np.linalg.det(root))
+
+
 def _mixture(centre: np.ndarray, root: np.ndarray, tails: list[laplace.Shape], count: int) -> list[_Component]:
     """The fit, a wider copy, the tails, and the prior wherever one of its draws could land on the posterior."""
     parts = [_Component(centre, 2 * root, 5, count // (10 if tails else 6))]
     parts += [_Component(*tail, _DEGREES, count // (3 * len(tails))) for tail in tails]
-    if abs(np.linalg.det(root)) > 1e-4:
+    if _volume(root) > 1e-4:
         parts.append(_Component(0 * centre, np.eye(len(centre)), 31, count // 10))
     return [_Component(centre, root, _DEGREES, count - sum(part.count for part in parts)), *parts]
 
@@ -120,7 +125,10 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
     so it repeats a draw only if that draw holds more than the subset's spacing."""
     order = rng.permutation(len(weights))
     edges = np.cumsum(weights[order])
-    return order[np.searchsorted(edges, (np.arange(count) + rng.random()) * (edges[-1] / count))]
+    passed = np.minimum(edges * (count / edges[-1]) + (1 - rng.random()), count).astype(int)
+    passed[-1] = count
+    passed[1:] -= passed[:-1].copy()
+    return order.repeat(passed)
 
 
 def _nearest(scores: np.ndarray, fits: list[_Component]) -> np.ndarray:
@@ -246,12 +254,12 @@ class ImportanceSampler:
             least = min(weights_ess, *ess.values())
             if least >= target_ess and not (pareto_k := _pareto_k(log_weights)) >= MAX_PARETO_K:
                 posterior = Posterior(
-                    draws={name: value[chosen] for name, value in draws.items()},
+                    draws={name: value.take(chosen, axis=0) for name, value in draws.items()},
                     engine="importance",
                     ess=ess,
                     diagnostics={"pareto_k": pareto_k, "evaluations": len(scores)},
                 )
-                return posterior, points[chosen]
+                return posterior, points.take(chosen, axis=0)
             modes = _refitted(modes, [mixture[0] for mixture in mixtures], scores, log_weights)
             missing = 1.1 * target_ess / least - 1
             count = int(len(scores) * min(max(missing, 0.25), 1.0 if least > 200 else 0.5))

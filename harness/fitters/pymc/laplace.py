@@ -91,7 +91,7 @@ def long_tails(log_density: Callable[[np.ndarray], np.ndarray], centre: np.ndarr
         widths = np.abs(_DISTANCES).reshape(2, -1, 1) / np.sqrt(2 * np.maximum(drops, 1.0))
     widths = np.where(drops < 10, widths, 0).max(axis=1)
     shapes = []
-    for side, axis in np.argwhere(widths > 1.4):
+    for side, axis in zip(*(widths > 1.4).nonzero(), strict=True):
         stretch = widths[side, axis] * directions[axis]
         shapes.append((centre + (2 * side - 1) * stretch, np.linalg.cholesky(covariance + np.outer(stretch, stretch))))
     return shapes
