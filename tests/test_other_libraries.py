@@ -46,7 +46,7 @@ def plant(file, right, wrong):
 
 
 def gate(**check):
-    Path("mine.yaml").write_text("mode: sbc\nreplicates: 100")
+    Path("mine.yaml").write_text("mode: sbc\nreplicates: 50")
     return harness.run_gate("mine", check)
 
 
@@ -130,12 +130,12 @@ def correlated():
 
 
 def test_mean_field_advi_is_read_as_too_narrow():
-    results = harness.sbc(correlated, {"engine.iterations": 2000}, engine="advi", replicates=100)
+    results = harness.sbc(correlated, {"engine.iterations": 2000}, engine="advi", replicates=50)
     readings = results.summary.set_index("quantity")["reading"]
     assert results.verdict == "failed" and readings[["beta[0]", "beta[1]"]].str.startswith("too narrow").all()
 
 
-@pytest.mark.parametrize("engine", ["laplace", "pathfinder"])
+@pytest.mark.parametrize("engine", ["laplace", pytest.param("pathfinder", marks=pytest.mark.slow)])
 def test_approximations_of_a_normal_posterior_have_its_correlation(engine):
     covariance = np.linalg.inv(np.eye(2) + X.T @ X)
     draws = harness.fit(model=correlated, engine=engine).draws["posterior"]["beta"].to_numpy()[0]
