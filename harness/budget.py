@@ -159,7 +159,8 @@ def _conclusion(table: pd.DataFrame, best: Any, cost: Cost, goal: Goal, is_doubt
     design = f"{best.sites} sites × {best.visits} visits, at a cost of {number(best.cost)}"
     if cost.budget:
         text = f"The best design within the budget is {design}: the {goal.measure} of {goal.quantity} is then"
-        text += f" {number(getattr(best, goal.measure))}."
+        value = getattr(best, goal.measure)
+        text += f" {value:.0%}." if "power" in goal.measure else f" {number(value)}."
     else:
         text = f"The cheapest design for a {goal.measure} of {goal.value:g} for {goal.quantity} is {design}."
         text += "" if is_doubtful else f" To be safe, plan for {best.sites_high} sites."

@@ -1,4 +1,5 @@
 description: How often is a beta_0 of zero taken for an effect, when pairs share species?
+headline: {quantities: [beta_0], measure: power}
 replicates: 400
 model: syntopy_route
 model.pair_effect: true

@@ -1,4 +1,5 @@
 description: When does it pay to correct for missed presences?
+headline: {quantities: [beta_sympatry], measure: rmse}
 replicates: 200
 simulate_with.model: syntopy_occupancy
 design.num_pairs: 60

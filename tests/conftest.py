@@ -28,6 +28,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+COMPILE_NOTHING = "chains config files files_at_random runs stats stored_folders survey_layouts user_code verdicts"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Models compile one at a time, so the second worker starts on the tests that would never have to wait."""
+    plain = [item for item in items if item.path.stem.removeprefix("test_") in COMPILE_NOTHING.split()]
+    others = [item for item in items if item not in plain]
+    half = len(items) // 2
+    items[:] = [*others[:half], *plain, *others[half:]]
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def data_file(name):
     """Ours if it may be in the project, else from the reference folder beside it."""
     if (DATA / name).exists():

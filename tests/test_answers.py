@@ -56,7 +56,7 @@ def test_the_headline_measure_can_be_chosen():
 def test_the_size_for_80_percent_power_is_named_and_the_methods_follow_the_config(cli):
     status, output = cli("-m", *toy(), "truth.beta_0=0.3", "design.num_pairs=10,40,160", "headline.quantities=beta_0")
     assert status == 0 and "reaches 80% by 160 pairs" in " ".join(output.split())
-    assert len(output[output.index("    quantity") :].splitlines()) <= 24
+    assert len([line for line in output.splitlines() if not re.search("fits(,| in| to do)", line)]) <= 24
     methods = re.search('id="methods">(.*)</p>', next(Path("outputs").glob("*/report.html")).read_text())[1]
     for fact in ("400 datasets", "num_pairs = 10, 40, 160", "beta_0 = 0.3", "Normal(mu=0.0, sigma=3.0)", "numpy 2."):
         assert fact in methods

@@ -20,6 +20,7 @@ def commands(block):
             if words[0] not in ("fit", "report", "replay", "list"):
                 count = 50 if words[0] in ("gate", "plan") else 10
                 words = [word for word in words if not word.startswith("replicates=")] + [f"replicates={count}"]
+            words = [re.sub(r"^replicate=\d+", "replicate=0", word) for word in words]
             yield words, int("exits 1" in line)
 
 

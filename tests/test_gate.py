@@ -8,7 +8,7 @@ import yaml
 from conftest import ROOT, TOYS, start
 
 import harness
-from benchmarks.gate_power import FAULTS, gate_with
+from benchmarks.gate_power import gate_with
 from harness.gate.plan import plan_gate
 from harness.scoring.gating import Check, decide
 
@@ -90,7 +90,9 @@ def test_doubtful_results_are_retested(first, second, shares_baseline, passed):
     assert (settled.passed, settled.retested) == (passed, first == 0.01)
 
 
-@pytest.mark.parametrize("fault", [name for name, (check, _) in FAULTS.items() if check == "route_small"])
+@pytest.mark.parametrize(
+    "fault", ["half the data ignored", "returns the prior", "swapped covariates", "misaligned visits"]
+)
 def test_quick_planted_faults_are_caught(fault):
     verdict = gate_with(fault, seed=0)
     assert not verdict.passed and verdict.table["measure"][0] == "calibration"

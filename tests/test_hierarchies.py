@@ -75,6 +75,7 @@ def test_a_walk_that_could_pass_through_every_datum_is_fitted_to_its_mass():
     assert agree([np.log(fit.draws["noise"]).mean() for fit in found], exact)
 
 
+@pytest.mark.slow
 def test_a_small_sd_beside_a_large_one_makes_no_funnel():
     rng, group = np.random.default_rng(0), np.arange(400) % 20
     x = rng.normal(size=400)

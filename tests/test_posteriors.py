@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from conftest import DATA, data_file, replicator
+from conftest import DATA, data_file, replicator, slow
 
 import harness
 from harness.config.overrides import parse
@@ -13,15 +13,13 @@ from harness.runs.single import fit_dataset
 
 REFERENCE = json.loads((DATA / "reference.json").read_text())
 QUICK_CHAINS = [
-    *[
-        (case, {"engine": "nuts"})
-        for case in ("routes", "stops", "honeyeaters", "honeyeaters_pair_effect", "nh17_known")
-    ],
-    *[(case, {"model.latent": "centered"}) for case in ("honeyeaters_pair_effect", "nh17_known")],
+    *[(case, {"engine": "nuts"}) for case in ("routes", "honeyeaters", "honeyeaters_pair_effect")],
+    ("honeyeaters_pair_effect", {"model.latent": "centered"}),
     ("honeyeaters", {"engine": "pymc"}),
 ]
 SLOW_CHAINS = [
-    *[("nh17_augmented", changes) for changes in ({"engine": "nuts"}, {"model.latent": "centered"})],
+    *[(case, {"engine": "nuts"}) for case in ("stops", "nh17_known", "nh17_augmented")],
+    *[(case, {"model.latent": "centered"}) for case in ("nh17_known", "nh17_augmented")],
     *[(case, {"model.latent": "noncentered"}) for case in ("stops", "nh17_known")],
 ]
 
@@ -82,9 +80,9 @@ def test_reported_ess_is_honest():
         {"model": "syntopy_joint", "design.num_pairs": 1},
         {"model": "syntopy_route", "design.routes_mean": 0.001, "model.pair_effect": True},
         {"model": "syntopy_stop", "design.routes_mean": 0.001},
-        {"model": "syntopy_route", "priors.beta": {"dist": "StudentT", "nu": 3, "sigma": 2}},
+        slow({"model": "syntopy_route", "priors.beta": {"dist": "StudentT", "nu": 3, "sigma": 2}}),
         {"model": "occupancy_known", "truth.richness": 0},
-        {"model": "occupancy_known", "priors.rho": {"dist": "Uniform", "lower": -1, "upper": 1}},
+        slow({"model": "occupancy_known", "priors.rho": {"dist": "Uniform", "lower": -1, "upper": 1}}),
     ],
     ids=str,
 )
@@ -107,7 +105,9 @@ def test_no_data_gives_back_the_prior():
     ("rows", "visits"), [("a,0,0,0\nb,0,0,0", 3), ("a,2,0,3", 3), ("a,1,0,1\nb,0,1,0\nc,1,1,1\nd,0,0,1", 1)]
 )
 @pytest.mark.parametrize("model", ["occupancy_known", "occupancy_augmented"])
-def test_thin_surveys_give_a_posterior_and_advice(rows, visits, model, tmp_path):
+def test_thin_surveys_give_a_posterior_and_advice(rows, visits, model, tmp_path, request):
+    if visits > 1 or model == "occupancy_known":  # one case is enough to draw
+        request.getfixturevalue("no_figures")
     (tmp_path / "thin.csv").write_text(f"species,x,y,z\n{rows}\n")
     fit = harness.fit({"data.path": "thin.csv", "data.visits": visits}, model=model)
     assert np.isfinite(fit.table["mean"]).all()

@@ -110,6 +110,7 @@ def test_holm_lies_between_no_adjustment_and_bonferroni(p_values):
     assert adjusted.min() == min(1, p_values.min() * len(p_values))
 
 
+@pytest.mark.slow
 def test_false_alarms_stay_within_the_bound():
     """At a rate high enough to see quickly; benchmarks/false_alarms.py measures it at 0.1%."""
     rng, trials, rate = np.random.default_rng(0), 1500, 0.02

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import DATA, data_file
+from conftest import DATA, data_file, slow
 
 import harness
 from harness.runs.single import fit_pilot
@@ -11,6 +11,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 ROUTES = {"model": "syntopy_route", "data.path": DATA / "routes.csv"}
 
 
+@pytest.mark.slow
 def test_the_route_model_recovers_its_betas():
     results = harness.run("syntopy_pairs", model="syntopy_route", replicates=2000, grid={"design.num_pairs": [30, 100]})
     betas = results.summary[results.summary["quantity"].str.startswith("beta")]
@@ -27,7 +28,7 @@ def test_a_boundary_truth_has_no_coverage_and_models_are_paired():
     assert len(widths) == 6 and (widths["difference"] < -4 * widths["mcse"]).all()
 
 
-@pytest.mark.parametrize("model", ["syntopy_route", "occupancy_augmented"])
+@pytest.mark.parametrize("model", ["syntopy_route", slow("occupancy_augmented")])
 def test_posterior_sbc_passes_on_real_data(model):
     data = {"data.path": data_file("detectionFreq.NH17.csv"), "data.visits": 11} if "occ" in model else ROUTES
     results = harness.run(None, data, model=model, mode="posterior_sbc", replicates=200, level=0.001)
@@ -51,6 +52,7 @@ def test_a_pilot_gives_the_design_and_the_truths():
     assert results.summary.query("quantity == 'log_odds'")["elements"].tolist() == [50, 250]
 
 
+@pytest.mark.slow
 def test_a_design_answer_holds_in_a_fresh_study():
     target = {"key": "design.num_pairs", "quantity": "beta_prod", "measure": "power", "value": 0.8}
     answer = harness.plan(None, "truth.beta_prod=0.15", target=target)

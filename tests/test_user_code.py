@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from conftest import ROOT, TOYS, replicator, start, toy
+from conftest import ROOT, TOYS, replicator, slow, start, toy
 
 import harness
 
@@ -220,7 +220,7 @@ def test_an_imported_module_is_used_as_it_stands_in_memory():
     assert [one.simulate(0).dataset["y"][0] for one in (before, unchanged, after)] == [1, 1, 5]
 
 
-@pytest.mark.parametrize("family", ["my_family.family:conjugate", "my_family/family.py:conjugate"])
+@pytest.mark.parametrize("family", ["my_family.family:conjugate", slow("my_family/family.py:conjugate")])
 def test_a_family_in_a_folder_resumes(family):
     Path("my_family").mkdir()
     Path("my_family/__init__.py").touch()

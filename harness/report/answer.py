@@ -15,6 +15,7 @@ from harness.scoring.measures import is_share
 
 MOST_SUBJECTS = 3
 _MOST_SERIES = 3
+_MOST_LINES = {1: 4, 2: 3}  # of each curve, by the number of curves
 _MOST_LISTED = 4
 _FEWEST_FOR_POWER = 50  # replicates; with fewer, luck would decide where 80% is reached
 _WORDS = {
@@ -40,6 +41,9 @@ class Curve:
 
     @property
     def words(self) -> str:
+        if self.measure.startswith("power") and (self.rows["truth"] == 0).all():
+            level = 95 if self.measure == "power_95" else 89
+            return f"the false-positive rate of the {level}% interval of {self.subject}"
         return _WORDS.get(self.measure, f"the {self.measure} of {{}}").format(self.subject)
 
     def show(self, value: float) -> str:
@@ -176,7 +180,7 @@ def answer(results: Results) -> str:
     curves, sentences = headline_curves(results), []
     main = main_axis(results)
     for index, curve in enumerate(curves):
-        lines = [(main, *line) for line in _lines(results, curve.cells, main, _MOST_SERIES if len(curves) <= 2 else 1)]
+        lines = [(main, *line) for line in _lines(results, curve.cells, main, _MOST_LINES.get(len(curves), 1))]
         # A few lines show the other axes too. One line does not, so each of those gets a sentence of its own.
         for axis in results.varying if len(lines) <= 1 and index == 0 else ():
             lines += [(axis, *line) for line in _lines(results, curve.cells, axis, 1) if axis != main]

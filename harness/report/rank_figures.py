@@ -39,7 +39,8 @@ _KINDS = {
         _ecdf,
         ("rank, as a fraction", "ECDF - uniform"),
         "Where the truth ranks among the posterior draws. A calibrated model stays in the grey band, which allows "
-        "for every test in the study. A hump: estimates too high. A dip: too low. A hump, then a dip: too narrow.",
+        "for every test in the study. A hump: estimates too high. A dip: too low. A hump, then a dip: too narrow. "
+        "A dip, then a hump: too wide.",
     ),
     "rank_histograms": (
         _histogram,
