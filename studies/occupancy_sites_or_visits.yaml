@@ -1,5 +1,5 @@
 description: For one species and 600 visits in all, is it better to have more sites or more visits to each?
-headline: {quantities: [psi], measure: rmse}
+headline: {quantities: [psi], measure: rmse, axis: survey}
 model: occupancy_single
 replicates: 1000
 grid:

@@ -8,9 +8,9 @@ truth:
   sd_occurrence: 1
   mu_detection: -0.5
   sd_detection: 0.7
-  mu_occurrence_treated: 0.5
+  mu_occurrence_treated: 0.8
   sd_occurrence_treated: 0.5
-replicates: 200
+replicates: 100
 grid:
   truth.richness: [10, 20]
-  design.sites: [20, 40, 80]
+  design.sites: [20, 80]

@@ -33,7 +33,7 @@ def numbers(pattern, text):
 
 def test_an_error_that_falls_is_said_to_fall():
     tone, text, _ = study({"design.n": [400, 25, 100]}).findings[0]
-    pattern = r"error \(RMSE\) of mu falls from # at design.n=25, through # at design.n=100, to # at design.n=400"
+    pattern = r"error \(RMSE\) of mu falls from # at design.n=25, through # at 100, to # at 400"
     assert tone == "answer" and numbers(pattern, text) == pytest.approx([0.2, 0.1, 0.05], rel=4 / 800**0.5 + 0.02)
 
 
@@ -51,6 +51,12 @@ def test_the_headline_measure_can_be_chosen():
     text = study({"design.n": [25, 400]}, headline={"measure": "power"}).findings[0].text
     low, high = numbers("power to tell mu from zero rises from #% at design.n=25, to #%", text)
     assert (low, high) == (pytest.approx(46, abs=4 * 2.5), 100)
+
+
+def test_the_power_to_find_nothing_is_called_a_false_positive_rate():
+    options = {"simulator": simulate, "fitter": mean, "truth": {"mu": 0}, "headline": {"measure": "power"}}
+    text = harness.run(replicates=400, **options).findings[0].text
+    assert numbers("false-positive rate of the 89% interval of mu is #%", text) == [pytest.approx(11, abs=4 * 1.6)]
 
 
 def test_the_size_for_80_percent_power_is_named_and_the_methods_follow_the_config(cli):

@@ -110,19 +110,19 @@ def _change(results: Results, curve: Curve, axis: str, line: pd.DataFrame) -> st
     numeric = is_numeric(line[axis])
     line = line.sort_values(axis) if numeric else line
     values, errors = line["value"].to_numpy(), line["error"].to_numpy()
-    said = [
-        f"{curve.show(value)} {_at(results, axis, step)}"
-        for value, step in zip(values, line[axis].tolist(), strict=True)
-    ]
+    steps = line[axis].tolist()
+    said = [f"{curve.show(value)} {_at(results, axis, step)}" for value, step in zip(values, steps, strict=True)]
     bar = clear_at(len(line) * (len(line) - 1) // 2, results.about.level)
     above = values[:, None] - values > bar * np.hypot(errors[:, None], errors)
     if not above.any():
         span = " to ".join(dict.fromkeys(curve.show(value) for value in (values.min(), values.max())))
         return f"is about {span}, and does not clearly change with {results.about.units.get(axis, axis)}"
     if numeric and (not np.triu(above).any() or not np.tril(above).any()):
-        steps = [said[0], *([f"through {said[len(said) // 2]}"] if len(said) > 2 else []), f"to {said[-1]}"]
+        # A key can be long, so it is named once.
+        later = [text.replace(f" at {axis}=", " at ") for text in said]
+        parts = [said[0], *([f"through {later[len(said) // 2]}"] if len(said) > 2 else []), f"to {later[-1]}"]
         verb = "goes" if values.min() < 0 else "falls" if values[0] > values[-1] else "rises"
-        return f"{verb} from {', '.join(steps)}"
+        return f"{verb} from {', '.join(parts)}"
     if len(said) <= _MOST_LISTED:
         return f"is {', '.join(said[:-1])} and {said[-1]}"
     return f"ranges from {said[values.argmin()]} to {said[values.argmax()]}"
