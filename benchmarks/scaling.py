@@ -48,16 +48,16 @@ def commands(scratch: Path) -> None:
     show("24 cells as a study", f"study={scratch / 'grid.yaml'}", "replicates=100", f"output={scratch / 'grid'}")
     show("24 cells as a multirun", "-m", *map("=".join, grid.items()), "replicates=100", f"output={scratch / 'sweep'}")
 
-    large = ["model=syntopy_route", "replicates=200000", f"output={scratch / 'large'}"]
-    show("200,000 route replicates", *large)
+    large = ["model=syntopy_route", "replicates=50000", f"output={scratch / 'large'}"]
+    show("50,000 route replicates", *large)
     show(f"resuming and summarising them ({len(list((scratch / 'large').rglob('*')))} files)", *large)
     for n_jobs in (1, 2):
-        words = ["model=syntopy_stop", "replicates=8000", f"n_jobs={n_jobs}", f"output={scratch / str(n_jobs)}"]
-        show(f"8,000 stop replicates, `n_jobs={n_jobs}`", *words)
+        words = ["model=syntopy_stop", "replicates=2000", f"n_jobs={n_jobs}", f"output={scratch / str(n_jobs)}"]
+        show(f"2,000 stop replicates, `n_jobs={n_jobs}`", *words)
 
 
 def many_cells(scratch: Path) -> None:
-    """The same number of fits in 500 cells and in one. Each pair of runs is back to back, reports included."""
+    """The same number of fits in 500 cells and in one. Reports are included."""
 
     def cpu(*words: str) -> float:
         before = psutil.Process().cpu_times()
@@ -65,11 +65,10 @@ def many_cells(scratch: Path) -> None:
         return sum(psutil.Process().cpu_times()[2:4]) - sum(before[2:4])
 
     sizes, slopes = ",".join(map(str, range(88, 113))), ",".join(str(step / 50) for step in range(20))
-    for model in ("model=syntopy_route", "model=syntopy_stop"):
-        cpu(model, "replicates=2")
-        many = cpu("-m", model, f"design.num_pairs={sizes}", f"truth.beta_prod={slopes}", "replicates=10")
-        one = cpu(model, "replicates=5000")
-        print(f"{model}: 500 cells of 10 take {many:.1f} CPU s, and one of 5,000 {one:.1f}: {many / one:.2f}×")
+    cpu("model=syntopy_route", "replicates=2")  # the quickest model, so that the cost of a cell shows most
+    many = cpu("-m", "model=syntopy_route", f"design.num_pairs={sizes}", f"truth.beta_prod={slopes}", "replicates=10")
+    one = cpu("model=syntopy_route", "replicates=5000")
+    print(f"500 cells of 10 take {many:.1f} CPU seconds, and one of 5,000 takes {one:.1f}: {many / one:.2f}×")
 
 
 def ten_times(scratch: Path) -> None:
