@@ -47,11 +47,13 @@ class Work:
         """Seconds per fit, leaving out the longest, which may have had to compile."""
         return (self.seconds - self.longest) / (self.finished - 1) if self.finished > 1 else self.seconds
 
-    def next_chunk(self, workers: int) -> list[int]:
+    def next_chunk(self, workers: int, neighbour: "Work") -> list[int]:
+        """Until it has a pace of its own, a cell goes by that of a neighbour with the same model and engine."""
+        guide, most = (self, 4 * self.finished) if self.finished else (neighbour, FIRST_FITS)
+        mine, theirs = self.job.cell, guide.job.cell
         size = 1
-        if self.has_succeeded and self.finished:
-            affordable = _CHUNK_SECONDS / max(self.pace, 1e-6)
-            size = max(1, int(min(affordable, 4 * self.finished, len(self.pending) / workers + 1)))
+        if guide.has_succeeded and guide.finished and (mine.model, mine.engine) == (theirs.model, theirs.engine):
+            size = max(1, int(min(_CHUNK_SECONDS / max(guide.pace, 1e-6), most, len(self.pending) / workers + 1)))
         return [self.pending.popleft() for _ in range(min(size, len(self.pending)))]
 
     def receive(self, records: list[Record]) -> None:
@@ -66,10 +68,12 @@ class Work:
 
 
 def _tasks(works: list[Work], workers: int) -> Iterator[Any]:
-    for work in works:
+    for index, work in enumerate(works):
+        # The last few cells may still be with the workers.
+        neighbour = next((other for other in works[max(index - 4 * workers, 0) : index][::-1] if other.finished), work)
         package = cloudpickle.dumps(work.job) if work.pending else b""
         while work.pending and not work.given_up:
-            job, replicates = work.job, work.next_chunk(workers)
+            job, replicates = work.job, work.next_chunk(workers, neighbour)
             yield joblib.delayed(run_chunk)(job.id, package, replicates, job.cell.engine.timeout)
 
 

@@ -141,10 +141,11 @@ class CellStore:
         table = self._combine(self._parts(), columns)
         number = table["replicate"].to_numpy()
         order = pa.array(np.argsort(number, kind="stable")[: (number < replicates).sum()])
+        is_ready = len(order) == len(number) and (np.diff(number) >= 0).all()
         unread = dict(zip(table.column_names, table.columns, strict=True))
         del table
         for name in list(unread):
-            yield name, unread.pop(name).take(order)
+            yield name, unread.pop(name) if is_ready else unread.pop(name).take(order)
             if len(order) > 100_000:
                 pa.default_memory_pool().release_unused()
 
