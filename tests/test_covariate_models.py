@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from conftest import DATA, data_file, replicator
 from scipy.special import expit, log_expit, logsumexp
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import multivariate_normal, norm, sem
 
 import harness
 from harness.config.overrides import parse
-from harness.families.occupancy.centring import coefficients_of, community_density
+from harness.families.occupancy.centring import coefficients_of, community_density, scores_at
+from harness.families.occupancy.redraw import redrawn_scores
 from harness.families.occupancy.site_likelihood import LOG_CHANCE, PRESENT, Rounds, by_site
 from harness.families.occupancy.summaries import summarise
 from harness.runs.single import fit_dataset
@@ -69,6 +70,30 @@ def test_the_scores_are_an_exact_change_of_variables_with_the_right_gradient():
     expected = own[:listed].sum() + np.logaddexp(own[listed:], np.log1p(-omega)).sum()
     expected += multivariate_normal(mean, root @ root.T).logpdf(coefficients).sum() + np.linalg.slogdet(jacobian)[1]
     assert 0 < listed < slots and value[0, 0] + norm.logpdf(scores).sum() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("tries", [(30, 0), (0, 30)], ids=["slides", "fresh draws"])
+def test_redrawing_species_leaves_their_posterior_alone(tries):
+    """Each species starts at its truth, which is a draw from its posterior, so it must still follow the community."""
+    mean, sd, count = np.array([0, 0.5, -1, -0.5]), np.array([1.5, 1, 1, 0.5]), 4000
+    names = ["occurrence", "occurrence_x", "detection", "detection_w"]
+    truth = {
+        f"truth.{part}_{name}": value
+        for part, own in (("mu", mean), ("sd", sd))
+        for name, value in zip(names, own.tolist(), strict=True)
+    }
+    runner, _ = small(**truth | {"truth.richness": count, "truth.rho": 0})
+    (data, true, _), rng = runner.simulate(0), np.random.default_rng(0)
+    rounds = Rounds.of(runner.cell.regression(None), data, False)[0]
+    centring, before = summarise(rounds, count, rng), (true["coefficients"] - mean) / sd
+    theta = np.r_[mean, sd, 0, 1, np.zeros(4 * count)]
+    theta[10:] = np.ravel([scores_at(theta, i, 2, centring[0][i], centring[1][i], before[i]) for i in range(count)])
+    np.testing.assert_allclose(coefficients_of(theta[None], 2, *centring)[0], true["coefficients"], atol=1e-9)
+    theta[10:] = redrawn_scores(theta, (*rounds, *centring), np.tile(tries, (count, 1)), rng)
+    after = (coefficients_of(theta[None], 2, *centring)[0] - mean) / sd
+    assert np.mean(abs(after - before)[:, 0] > 1e-6) > 0.5
+    for change in (after - before, after**2 - before**2):
+        assert (abs(change.mean(axis=0)) < 4 * sem(change)).all()
 
 
 def test_a_sites_pointwise_term_is_its_chance_given_the_other_sites():

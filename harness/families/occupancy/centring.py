@@ -156,3 +156,18 @@ def coefficients_of(theta: np.ndarray, split: int, precisions: np.ndarray, shift
         for i in range(rows):
             _place(theta[draw], i, split, precisions[i], shifts[i], vectors, matrices, found[draw, i])
     return found
+
+
+@kernel
+def scores_at(
+    theta: np.ndarray, species: int, split: int, precision: np.ndarray, shift: np.ndarray, standard: np.ndarray
+) -> np.ndarray:
+    """The scores at which a species' u is `standard`."""
+    size = len(standard)
+    vectors, matrices, scores = np.empty((6, size)), np.empty((4, size, size)), np.empty(size)
+    _place(theta, species, split, precision, shift, vectors, matrices, scores)
+    for i in range(size):
+        scores[i] = standard[i] / matrices[_INVERSE, i, i] - vectors[_CENTRE, i]
+        for k in range(i + 1, size):
+            scores[i] += matrices[_ROOT, k, i] * standard[k]
+    return scores

@@ -15,6 +15,7 @@ from harness.core.records import Arrays, Posterior, size_of
 from harness.core.schema import EngineSettings
 from harness.families.occupancy.centring import coefficients_of, community_density
 from harness.families.occupancy.fitter import unreal
+from harness.families.occupancy.redraw import redrawn_scores, tries_for
 from harness.families.occupancy.regression import Regression
 from harness.families.occupancy.schema import OccupancyCell
 from harness.families.occupancy.simulate import derived
@@ -28,6 +29,7 @@ from harness.families.occupancy.site_likelihood import (
 )
 from harness.families.occupancy.summaries import summarise
 from harness.families.priors import Priors
+from harness.fitters.pymc.engine import Redraw
 from harness.fitters.pymc.fitter import fit
 from harness.fitters.pymc.kernel_op import KernelOp
 from harness.fitters.settings import ChainSettings
@@ -149,12 +151,21 @@ class Species(_Regressions):
         # A list that varies in length is padded with species that were not looked for, so that few sizes are compiled.
         return listed if self.cell.lists_undetected and listed else 16 * (listed // 16 + 1)
 
+    def _redraw(self, dataset: Arrays, values: Arrays) -> Redraw | None:
+        if not (tries := tries_for(dataset)).any():
+            return None
+
+        def redraw(draw: Arrays, rng: np.random.Generator) -> Arrays:
+            theta = np.hstack([*self._community(draw), draw["species_scores"][0]])
+            return {"species_scores": redrawn_scores(theta, tuple(values.values()), tries, rng)}
+
+        return redraw
+
     def fit(self, dataset: Arrays, rng: np.random.Generator) -> Posterior:
         rounds, listed = Rounds.of(self.regression, dataset, bool(self.cell.model.M))[0], len(dataset["counts"])
         centring = summarise(rounds, self._rows(dataset), rng)
-        posterior = fit(
-            self, _cautious(self.cell.engine), rounds._asdict() | dict(zip(_CENTRING, centring, strict=True)), rng
-        )
+        values = rounds._asdict() | dict(zip(_CENTRING, centring, strict=True))
+        posterior = fit(self, _cautious(self.cell.engine), values, rng, self._redraw(dataset, values))
         draws = {name: posterior.draws[name] for name in self.priors.priors}
         theta = np.column_stack([*np.broadcast_arrays(*self._community(draws)), posterior.draws["species_scores"]])
         coefficients = coefficients_of(theta, self.regression.split, *centring)

@@ -11,10 +11,15 @@ from harness.core.records import Arrays, Posterior
 
 Compiling = Callable[[str], AbstractContextManager[Any]]
 """Entered around each compilation, with a name for it; the time limit of a fit pauses meanwhile."""
+Redraw = Callable[[Arrays, np.random.Generator], Arrays]
+"""A model's own Markov move. From one draw of every variable, it gives new values of some that have no transform."""
 
 
 class Engine(Protocol):
     """Compiles one PyMC model once, then fits it to any values of its `pm.Data`."""
+
+    redraw: Redraw | None
+    """For the next fit, if the engine has a use for it."""
 
     def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None: ...
 

@@ -1,7 +1,8 @@
 """Adaptive importance sampling, for models with few parameters.
 
 Each round draws from a mixture fitted to the posterior so far, and all draws are weighed against
-the pool of mixtures (Cornuet, Marin, Mira & Robert 2012).
+the pool of mixtures (Cornuet, Marin, Mira & Robert 2012). A mixture that was fitted to a draw
+is replaced, in that draw's weight, by one fitted without it.
 """
 
 import math
@@ -21,6 +22,7 @@ MAX_PARETO_K = 0.7
 _BUDGET = 150  # evaluations per effective draw asked for, before giving up
 _BATCH = 4096  # bounds the memory of one evaluation
 _DEGREES = 7
+_FOLDS = 4
 
 
 class Batched(Protocol):
@@ -83,6 +85,14 @@ def _add_density(
         total[draw] += scale * (1 / math.sqrt(1 + distance / degrees)) ** (degrees + size)
 
 
+def _density(scores: np.ndarray, parts: list[_Component]) -> np.ndarray:
+    """Of a mixture, times its number of draws."""
+    total = np.zeros(len(scores))
+    for part in parts:
+        _add_density(total, scores, part.centre, part.root, part.degrees, part.count)
+    return total
+
+
 @kernel
 def _own_ess(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Per row of `values`, the number of independent draws that would give its mean as precisely."""
@@ -133,10 +143,7 @@ def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.n
 
 def _nearest(scores: np.ndarray, fits: list[_Component]) -> np.ndarray:
     """The mode that each draw belongs to."""
-    densities = np.zeros((len(fits), len(scores)))
-    for density, fit in zip(densities, fits, strict=True):
-        _add_density(density, scores, fit.centre, fit.root, fit.degrees, fit.count)
-    return densities.argmax(axis=0)
+    return np.argmax([_density(scores, [fit]) for fit in fits], axis=0)
 
 
 @dataclass(frozen=True)
@@ -154,7 +161,7 @@ class _Mode:
 
 def _refitted(modes: list[_Mode], fits: list[_Component], scores: np.ndarray, log_weights: np.ndarray) -> list[_Mode]:
     nearest = _nearest(scores, fits) if len(modes) > 1 else np.zeros(len(scores), int)
-    masses = np.bincount(nearest, np.exp(log_weights), len(modes))
+    masses = np.bincount(nearest, np.exp(log_weights - log_weights.max()), len(modes))
     shares = 0.8 * masses / masses.sum() + 0.2 / len(modes)
     refitted = []
     for index, (mode, fit) in enumerate(zip(modes, fits, strict=True)):
@@ -225,6 +232,7 @@ class ImportanceSampler:
     ) -> tuple[Posterior, np.ndarray] | None:
         pool: list[_Component] = []
         batches: list[list[np.ndarray]] = []
+        held_out: list[list[_Mode]] = []
         scores, proposal = np.empty((0, len(model.start))), np.empty(0)
         count = int(1.9 * min(max(target_ess, 400), 1000) * len(modes) ** 0.5)
         while len(scores) < _BUDGET * max(target_ess, 400):
@@ -232,13 +240,11 @@ class ImportanceSampler:
             parts = [part for mixture in mixtures for part in mixture]
             fresh = np.concatenate([_draw(part, rng) for part in parts])
             batches += [evaluate(fresh[first : first + _BATCH]) for first in range(0, len(fresh), _BATCH)]
-            fresh_proposal = np.zeros(len(fresh))
-            for part in pool:
-                _add_density(fresh_proposal, fresh, part.centre, part.root, part.degrees, part.count)
-            scores, proposal = np.concatenate([scores, fresh]), np.concatenate([proposal, fresh_proposal])
-            for part in parts:
-                _add_density(proposal, scores, part.centre, part.root, part.degrees, part.count)
             pool += parts
+            for fold, others in enumerate(held_out):
+                own = [part for mode in others for part in mode.mixture(count)]
+                proposal[fold::_FOLDS] += _density(scores[fold::_FOLDS].copy(), own)
+            scores, proposal = np.concatenate([scores, fresh]), np.concatenate([proposal, _density(fresh, pool)])
 
             log_density, points, *values = (np.concatenate(column) for column in zip(*batches, strict=True))
             log_weights = log_density - np.log(proposal)
@@ -260,7 +266,10 @@ class ImportanceSampler:
                     diagnostics={"pareto_k": pareto_k, "evaluations": len(scores)},
                 )
                 return posterior, points.take(chosen, axis=0)
-            modes = _refitted(modes, [mixture[0] for mixture in mixtures], scores, log_weights)
+            # A proposal flatters the draws that it was fitted to, which would shrink the weights of those in the tails.
+            fits, folds = [mixture[0] for mixture in mixtures], np.arange(len(scores)) % _FOLDS
+            held_out = [_refitted(modes, fits, scores[folds != k], log_weights[folds != k]) for k in range(_FOLDS)]
+            modes = _refitted(modes, fits, scores, log_weights)
             missing = 1.1 * target_ess / least - 1
             count = int(len(scores) * min(max(missing, 0.25), 1.0 if least > 200 else 0.5))
         return None

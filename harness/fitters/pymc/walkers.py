@@ -7,12 +7,14 @@ import numpy as np
 from harness.fitters.chains import Chains, Run
 from harness.fitters.pymc.centring import centred, normal_given_scales
 from harness.fitters.pymc.climb import MAX_DENSE, Peak
+from harness.fitters.pymc.engine import Redraw
 from harness.fitters.pymc.hamiltonian import MAX_DEPTH
 from harness.fitters.pymc.metric import refined
 from harness.fitters.pymc.modes import Survey
 from harness.fitters.pymc.moves import DIVERGED, GRADIENTS, Counts, Jumps, iterate, nearest
 
 _WORK_BETWEEN_PAUSES = 200  # iterations, so that Ctrl-C is heard
+_WORK_BETWEEN_REDRAWS = 1
 
 
 def _jumps(survey: Survey) -> Jumps:
@@ -29,7 +31,8 @@ def _jumps(survey: Survey) -> Jumps:
 
 
 class Walkers:
-    def __init__(self, survey: Survey, chains: int, rng: np.random.Generator) -> None:
+    def __init__(self, survey: Survey, chains: int, rng: np.random.Generator, redraw: Redraw | None = None) -> None:
+        self._redraw = redraw
         self._target, self._rng, self._size = survey.target, rng, survey.target.density.dimension
         self._jumps = _jumps(survey)
         self._has_settled = bool(survey.peaks) and survey.peaks[0].is_near_normal
@@ -65,6 +68,7 @@ class Walkers:
         target, counts = self._target, self._counts()
         programs = [target.gradient, target.value] if width > self._size else [target.gradient]
         stint, done = (max(length // 4, 5) if gain else _WORK_BETWEEN_PAUSES), 0
+        stint = _WORK_BETWEEN_REDRAWS if self._redraw else stint
         for first in range(0, length, stint):
             for point, own in zip(self._points, records[:, first : first + stint], strict=True):
                 gains = gain * 0.15 / (1 - self._target_accept) * (1 + (done + np.arange(len(own))) / 4) ** -0.6
@@ -73,8 +77,15 @@ class Walkers:
                 self._log_step, done = iterate(*kernels, point, *tuning, self._rng, own), done + len(own)
                 for program in programs:
                     program.check()
+                if self._redraw:
+                    self._apply(self._redraw, point)
         self.gradients += int(records[..., GRADIENTS].sum())
         return records
+
+    def _apply(self, redraw: Redraw, point: np.ndarray) -> None:
+        density = self._target.density
+        for name, value in redraw(self._target.draws(point[None], self._rng), self._rng).items():
+            point[density.block(density.model.rvs_to_values[density.model[name]])] = value
 
     def _learn(self, records: np.ndarray) -> None:
         """Refit the metric to the spread within each mode."""
