@@ -93,6 +93,16 @@ def test_awkward_designs_run(settings):
     assert all(np.isfinite(row["estimate"]) for row in record.scores.values())
 
 
+def test_one_visit_gives_detection_and_occurrence_the_same_posterior():
+    """They are then interchangeable, and the posterior is a long ridge with a bend in it."""
+    with warnings.catch_warnings(action="ignore"):
+        runner = replicator(model="occupancy_known", **{"design.visits": 1})
+        fits = [runner.fit(index, runner.simulate(0).dataset) for index in range(4)]
+    assert {fit.engine for fit in fits} == {"importance"}
+    shares = [np.mean(fit.draws["mu_detection"] > fit.draws["mu_occurrence"]) for fit in fits]
+    assert abs(np.mean(shares) - 0.5) < 4 * 0.5 / np.sqrt(4 * 400)
+
+
 def test_no_data_gives_back_the_prior():
     with warnings.catch_warnings(action="ignore"):
         runner = replicator(model="syntopy_stop", **{"design.routes_mean": 0.001, "engine.target_ess": 10_000})

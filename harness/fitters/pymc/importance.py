@@ -23,6 +23,8 @@ _BUDGET = 150  # evaluations per effective draw asked for, before giving up
 _BATCH = 4096  # bounds the memory of one evaluation
 _DEGREES = 7
 _FOLDS = 4
+_POOR_YIELD = 0.1  # effective draws per evaluation
+_MOST_PIECES = 5
 
 
 class Batched(Protocol):
@@ -174,6 +176,15 @@ def _refitted(modes: list[_Mode], fits: list[_Component], scores: np.ndarray, lo
     return refitted
 
 
+def _split(modes: list[_Mode], fits: list[_Component]) -> tuple[list[_Mode], list[_Component]]:
+    """Each cut in two across its longest axis, since several pieces can follow a curved ridge that one cannot."""
+    halves = []
+    for fit in fits:
+        directions, lengths, _ = np.linalg.svd(fit.root)
+        halves += [replace(fit, centre=fit.centre + side * lengths[0] * directions[:, 0]) for side in (-0.5, 0.5)]
+    return [replace(mode, long_tails=[]) if side else mode for mode in modes for side in (0, 1)], halves
+
+
 def _least_ess(draws: Arrays, parameters: list[str], weights: np.ndarray) -> dict[str, float]:
     """The least ESS among each parameter's elements."""
     columns = [draws[name].reshape(len(weights), -1).T for name in parameters]
@@ -233,10 +244,10 @@ class ImportanceSampler:
         pool: list[_Component] = []
         batches: list[list[np.ndarray]] = []
         held_out: list[list[_Mode]] = []
-        scores, proposal = np.empty((0, len(model.start))), np.empty(0)
+        scores, proposal, rounds = np.empty((0, len(model.start))), np.empty(0), 0
         count = int(1.9 * min(max(target_ess, 400), 1000) * len(modes) ** 0.5)
         while len(scores) < _BUDGET * max(target_ess, 400):
-            mixtures = [mode.mixture(count) for mode in modes]
+            mixtures, rounds = [mode.mixture(count) for mode in modes], rounds + 1
             parts = [part for mixture in mixtures for part in mixture]
             fresh = np.concatenate([_draw(part, rng) for part in parts])
             batches += [evaluate(fresh[first : first + _BATCH]) for first in range(0, len(fresh), _BATCH)]
@@ -268,6 +279,8 @@ class ImportanceSampler:
                 return posterior, points.take(chosen, axis=0)
             # A proposal flatters the draws that it was fitted to, which would shrink the weights of those in the tails.
             fits, folds = [mixture[0] for mixture in mixtures], np.arange(len(scores)) % _FOLDS
+            if rounds > 1 and least < _POOR_YIELD * len(scores) and len(modes) < _MOST_PIECES:
+                modes, fits = _split(modes, fits)
             held_out = [_refitted(modes, fits, scores[folds != k], log_weights[folds != k]) for k in range(_FOLDS)]
             modes = _refitted(modes, fits, scores, log_weights)
             missing = 1.1 * target_ess / least - 1
