@@ -43,7 +43,7 @@ def test_no_difference_is_claimed_where_there_is_none():
 
 
 def test_each_axis_of_a_large_grid_gets_a_sentence():
-    text = study({"design.n": [25, 400], "design.noise": [1, 3], "design.colour": ["red", "blue"]}).findings[0].text
+    text = study({"design.n": [25, 400], "design.noise": [1, 2, 3], "design.colour": ["red", "blue"]}).findings[0].text
     assert re.search("falls from .* rises from .* does not clearly change with design.colour", text), text
 
 

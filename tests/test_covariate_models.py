@@ -10,10 +10,11 @@ from scipy.stats import multivariate_normal, norm, sem
 
 import harness
 from harness.config.overrides import parse
-from harness.families.occupancy.centring import coefficients_of, community_density, scores_at
-from harness.families.occupancy.redraw import redrawn_scores
+from harness.families.occupancy.community.centring import coefficients_of, community_density
+from harness.families.occupancy.community.redraw import glide_species, redraw_species
+from harness.families.occupancy.community.summaries import summarise
+from harness.families.occupancy.community.top_level import TopPriors, log_density
 from harness.families.occupancy.site_likelihood import LOG_CHANCE, PRESENT, Rounds, by_site
-from harness.families.occupancy.summaries import summarise
 from harness.runs.single import fit_dataset
 
 REFERENCE = json.loads((DATA / "reference_covariates.json").read_text())
@@ -72,7 +73,7 @@ def test_the_scores_are_an_exact_change_of_variables_with_the_right_gradient():
     assert 0 < listed < slots and value[0, 0] + norm.logpdf(scores).sum() == pytest.approx(expected, abs=1e-6)
 
 
-@pytest.mark.parametrize("tries", [(30, 0), (0, 30)], ids=["slides", "fresh draws"])
+@pytest.mark.parametrize("tries", [(30, 0), (0, 30), (0, 0)], ids=["slides", "fresh draws", "glides"])
 def test_redrawing_species_leaves_their_posterior_alone(tries):
     """Each species starts at its truth, which is a draw from its posterior, so it must still follow the community."""
     mean, sd, count = np.array([0, 0.5, -1, -0.5]), np.array([1.5, 1, 1, 0.5]), 4000
@@ -87,13 +88,51 @@ def test_redrawing_species_leaves_their_posterior_alone(tries):
     rounds = Rounds.of(runner.cell.regression(None), data, False)[0]
     centring, before = summarise(rounds, count, rng), (true["coefficients"] - mean) / sd
     theta = np.r_[mean, sd, 0, 1, np.zeros(4 * count)]
-    theta[10:] = np.ravel([scores_at(theta, i, 2, centring[0][i], centring[1][i], before[i]) for i in range(count)])
+    redraw_species(theta, (*rounds, *centring), np.zeros((count, 2), int), true["coefficients"].copy(), rng)
     np.testing.assert_allclose(coefficients_of(theta[None], 2, *centring)[0], true["coefficients"], atol=1e-9)
-    theta[10:] = redrawn_scores(theta, (*rounds, *centring), np.tile(tries, (count, 1)), rng)
+    redraw_species(theta, (*rounds, *centring), np.tile(tries, (count, 1)), true["coefficients"].copy(), rng)
+    for _ in range(0 if any(tries) else 5):
+        glide_species(theta, (*rounds, *centring), np.full(count, 0.9), np.empty(count), rng)
     after = (coefficients_of(theta[None], 2, *centring)[0] - mean) / sd
     assert np.mean(abs(after - before)[:, 0] > 1e-6) > 0.5
     for change in (after - before, after**2 - before**2):
         assert (abs(change.mean(axis=0)) < 4 * sem(change)).all()
+
+
+def test_the_top_level_has_the_right_gradient():
+    (runner, data), rng = small("occupancy_augmented"), np.random.default_rng(1)
+    rounds = Rounds.of(runner.cell.regression(None), data, True)[0]
+    data = (*rounds, *summarise(rounds, 7, rng))
+    priors = TopPriors(rng.normal(size=4), rng.random(4), rng.random((4, 3)), 2.5, (1.5, 3.0))
+    point, theta, slope = rng.uniform(0.4, 1.1, 10), rng.normal(size=38), np.empty(10)
+    steps = 1e-5 * np.eye(10)
+    up, down = ([log_density(priors, data, point + step, theta, slope) for step in side] for side in (steps, -steps))
+    log_density(priors, data, point, theta, slope)
+    np.testing.assert_allclose(slope, np.subtract(up, down) / 2e-5, atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["occupancy_known", "occupancy_augmented"])
+def test_a_communitys_own_chains_agree_with_nuts_under_other_priors(model):
+    priors = {
+        "sd_occurrence": {"dist": "Gamma", "alpha": 3, "beta": 2},
+        "sd_detection": {"dist": "HalfNormal", "sigma": 0.7},
+        "mu_detection_w": {"dist": "Normal", "mu": 1, "sigma": 0.3},
+        "rho": {"dist": "Uniform", "lower": -1, "upper": 1},
+    }
+    if model == "occupancy_augmented":
+        priors["omega"] = {"dist": "Beta", "alpha": 2, "beta": 3}
+    sizes = {"model.M": 12} if "omega" in priors else {}
+    fits = []
+    for engine in ("auto", "nuts"):
+        runner, data = small(model, priors=priors, engine=engine, **sizes, **{"engine.target_ess": 4000})
+        fits.append(runner.fit(0, data))
+    assert [fit.engine for fit in fits] == ["gibbs", "nuts"]
+    for name in fits[0].ess:
+        own, other = (fit.draws[name] for fit in fits)
+        for share in (0.1, 0.5, 0.9):
+            below = np.mean(own < np.quantile(other, share))
+            assert abs(below - share) < 4 * np.sqrt(2 * share * (1 - share) / 4000), name
 
 
 def test_a_sites_pointwise_term_is_its_chance_given_the_other_sites():
@@ -178,6 +217,10 @@ class TestStudies:
         assert harness.sbc("occupancy_single", FORMULAS, replicates=300, level=0.001).calibrated
         pilot = FOREST | {"model": "occupancy_single", "data.species": "sp01", "mode": "posterior_sbc"}
         assert harness.run(None, pilot, replicates=200, level=0.001).calibrated
+
+    def test_a_community_is_calibrated(self):
+        sizes = {"design.sites": 8, "design.visits": 3, "model.M": 6}
+        assert harness.sbc("occupancy_augmented", FORMULAS, sizes, replicates=150, level=0.001).calibrated
 
     @pytest.mark.slow
     def test_an_omitted_detection_covariate_is_taken_for_habitat(self):

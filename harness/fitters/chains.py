@@ -13,6 +13,7 @@ MAX_R_HAT = 1.05
 MAX_DIVERGENT = 0.001
 MAX_LOST = 0.05
 MIN_EFFICIENCY = 0.1
+MINOR_SHARE = 0.25
 USUAL_TUNE = 400
 FLAGS = ("ess", "r_hat", "divergences", "lost_mass")
 
@@ -56,10 +57,12 @@ def sample_chains(
     settings: ChainSettings,
     rng: np.random.Generator,
     engine: str = "nuts",
+    minor: Sequence[str] = (),
 ) -> Posterior:
     """Call `run` until the draws of `parameters` pass their checks, or `settings.retries` is spent.
 
     Sound but short chains are added to. Others are replaced, but remain as evidence against their replacement.
+    The `minor` parameters need only a share of the target ESS, and the posterior gives theirs among its diagnostics.
     """
     draws = settings.draws or max(2 * math.ceil(1.25 * settings.target_ess / settings.chains), 100)
     request = Run(settings.chains, settings.tune or USUAL_TUNE, draws, settings.target_accept, 0, settings.tune is None)
@@ -68,7 +71,7 @@ def sample_chains(
     for attempt in range(1, settings.retries + 2):
         fresh = run(replace(request, seed=int(rng.integers(1, 2**31))))
         chains = chains.followed_by(fresh) if chains and request.continues else fresh
-        checks = _check(chains, parameters, settings.target_ess)
+        checks = _check(chains, parameters, settings.target_ess, minor)
         can_lengthen = settings.draws is None and checks.flags - {"divergences"}
         doubts = set(_doubts(replaced, checks))
         is_hopeless = "divergences" in doubts and any("divergences" in earlier.flags for earlier in replaced)
@@ -76,8 +79,7 @@ def sample_chains(
             break
         length = draws = chains.shape[1]
         if can_lengthen:
-            shortfall = settings.target_ess / max(checks.least_ess, 1)
-            draws = 2 * math.ceil(length * min(max((1 + 0.2 * attempt) * shortfall, 1.25), 4) / 2)
+            draws = 2 * math.ceil(length * min(max((1 + 0.2 * attempt) * checks.shortfall, 1.25), 4) / 2)
         if checks.flags == {"ess"}:
             request = replace(request, draws=draws - length, continues=True)
             continue
@@ -91,14 +93,15 @@ def sample_chains(
             request = replace(request, tune=max(request.tune, min(draws // 2, 1000)))
     assert chains
     flags = checks.flags | doubts
+    minor_ess = {"minor_ess": min(checks.ess[name] for name in minor)} if minor else {}
     return Posterior(
         draws={name: value.reshape(math.prod(chains.shape), *value.shape[2:]) for name, value in chains.draws.items()},
         engine=engine,
-        ess=checks.ess,
+        ess={name: ess for name, ess in checks.ess.items() if name not in minor},
         chains=chains.shape[0],
         attempts=attempt,
         flags=(*(flag for flag in FLAGS if flag in flags), *chains.flags),
-        diagnostics={"r_hat": checks.r_hat, "divergences": chains.divergences},
+        diagnostics={"r_hat": checks.r_hat, "divergences": chains.divergences} | minor_ess,
     )
 
 
@@ -107,16 +110,14 @@ class _Checks:
     elements: np.ndarray
     """The parameters' draws, shaped (draw, element)."""
     ess: dict[str, float]
+    shortfall: float
+    """How many times as long the chains should be."""
     r_hat: float
     divergences: int
     flags: set[str]
 
-    @property
-    def least_ess(self) -> float:
-        return min(self.ess.values())
 
-
-def _check(found: Chains, parameters: Sequence[str], target_ess: int) -> _Checks:
+def _check(found: Chains, parameters: Sequence[str], target_ess: int, minor: Sequence[str]) -> _Checks:
     from harness.fitters.convergence import convergence  # Numba is slow to import
 
     blocks = {name: found.draws[name].reshape(*found.shape, -1) for name in parameters if found.draws[name].size}
@@ -127,15 +128,15 @@ def _check(found: Chains, parameters: Sequence[str], target_ess: int) -> _Checks
     is_stuck &= ~(np.ptp(elements, axis=1).min(axis=0) > 0)
     least = np.minimum.reduceat(np.where(is_stuck, 0, np.minimum(bulk, tail)), np.cumsum(sizes) - sizes)
     r_hat = float(np.fmax.reduce(r_hats, initial=1.0))
+    wanted = target_ess * np.array([MINOR_SHARE if name in minor else 1.0 for name in blocks])
     raised = {
-        "ess": least.min() < target_ess,
+        "ess": (least < wanted).any(),
         "r_hat": r_hat > MAX_R_HAT,
         "divergences": found.divergences > MAX_DIVERGENT * math.prod(found.shape),
     }
     ess = dict(zip(blocks, least.tolist(), strict=True))
-    return _Checks(
-        elements.reshape(-1, sum(sizes)), ess, r_hat, found.divergences, {flag for flag in raised if raised[flag]}
-    )
+    shortfall, flags = (wanted / np.maximum(least, 1)).max(), {flag for flag in raised if raised[flag]}
+    return _Checks(elements.reshape(-1, sum(sizes)), ess, shortfall, r_hat, found.divergences, flags)
 
 
 def _doubts(replaced: list[_Checks], last: _Checks) -> Iterator[str]:
@@ -145,6 +146,6 @@ def _doubts(replaced: list[_Checks], last: _Checks) -> Iterator[str]:
         if beyond.mean(axis=0).max() > MAX_LOST:
             yield "lost_mass"
     # Divergences together with slow mixing mark a funnel. Smaller steps hide them sooner than they reach its neck.
-    is_slow = last.least_ess < MIN_EFFICIENCY * len(last.elements)
+    is_slow = min(last.ess.values()) < MIN_EFFICIENCY * len(last.elements)
     if is_slow and sum(run.divergences for run in (*replaced, last)) > 1:
         yield "divergences"

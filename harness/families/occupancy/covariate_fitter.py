@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from scipy.special import expit
 
 from harness.core.records import Arrays, Posterior, size_of
 from harness.core.schema import EngineSettings
-from harness.families.occupancy.centring import coefficients_of, community_density
+from harness.families.occupancy.community.centring import coefficients_of, community_density
+from harness.families.occupancy.community.redraw import redraw_species, tries_for
+from harness.families.occupancy.community.sampler import CommunitySampler, top_priors
+from harness.families.occupancy.community.summaries import summarise
 from harness.families.occupancy.fitter import unreal
-from harness.families.occupancy.redraw import redrawn_scores, tries_for
 from harness.families.occupancy.regression import Regression
 from harness.families.occupancy.schema import OccupancyCell
 from harness.families.occupancy.simulate import derived
@@ -27,14 +30,15 @@ from harness.families.occupancy.site_likelihood import (
     by_species,
     shared_log_likelihood,
 )
-from harness.families.occupancy.summaries import summarise
 from harness.families.priors import Priors
-from harness.fitters.pymc.engine import Redraw
+from harness.fitters.pymc.engine import Hints
 from harness.fitters.pymc.fitter import fit
 from harness.fitters.pymc.kernel_op import KernelOp
 from harness.fitters.settings import ChainSettings
+from harness.fitters.tuned_chains import sample
 
 _CENTRING = ("precisions", "shifts")
+_LARGE_SURVEY = 300  # visits, from which NUTS needs help with the species
 
 
 class _CubeRoot(Transform):
@@ -151,24 +155,36 @@ class Species(_Regressions):
         # A list that varies in length is padded with species that were not looked for, so that few sizes are compiled.
         return listed if self.cell.lists_undetected and listed else 16 * (listed // 16 + 1)
 
-    def _redraw(self, dataset: Arrays, values: Arrays) -> Redraw | None:
-        if not (tries := tries_for(dataset)).any():
-            return None
+    def _redraw(
+        self, data: tuple[np.ndarray, ...], tries: np.ndarray, draw: Arrays, rng: np.random.Generator
+    ) -> Arrays:
+        theta = np.hstack([*self._community(draw), draw["species_scores"][0]])
+        redraw_species(theta, data, tries, coefficients_of(theta[None], self.regression.split, *data[-2:])[0], rng)
+        return {"species_scores": theta[-data[-1].size :]}
 
-        def redraw(draw: Arrays, rng: np.random.Generator) -> Arrays:
-            theta = np.hstack([*self._community(draw), draw["species_scores"][0]])
-            return {"species_scores": redrawn_scores(theta, tuple(values.values()), tries, rng)}
-
-        return redraw
+    def _sample(self, dataset: Arrays, rounds: Rounds, rng: np.random.Generator) -> Posterior:
+        """With `coefficients` for every row."""
+        engine, slots, listed = self.cell.engine, self.cell.model.M, len(dataset["counts"])
+        priors = top_priors(self.priors.priors, self.regression)
+        has_chains = engine.name == "auto" and self.one_mode and listed
+        rows = listed if has_chains and priors and not slots else self._rows(dataset)
+        data, tries = (*rounds, *summarise(rounds, rows, rng)), tries_for(dataset, rows)
+        if has_chains and priors:
+            assert isinstance(engine, ChainSettings)
+            sampler = CommunitySampler(priors, data, tries, self.regression, bool(slots), engine.chains, rng)
+            return sample(sampler, [*self.priors.priors, "coefficients"], engine, rng, minor=["coefficients"])
+        redraw = partial(self._redraw, data, tries) if len(dataset["site"]) >= _LARGE_SURVEY else None
+        values = dict(zip((*Rounds._fields, *_CENTRING), data, strict=True))
+        posterior = fit(self, _cautious(engine), values, rng, Hints(redraw, minor=("species_scores",)))
+        draws = {name: posterior.draws[name] for name in self.priors.priors}
+        theta = np.column_stack([*np.broadcast_arrays(*self._community(draws)), posterior.draws["species_scores"]])
+        draws["coefficients"] = coefficients_of(theta, self.regression.split, *data[-2:])
+        return replace(posterior, draws=draws)
 
     def fit(self, dataset: Arrays, rng: np.random.Generator) -> Posterior:
         rounds, listed = Rounds.of(self.regression, dataset, bool(self.cell.model.M))[0], len(dataset["counts"])
-        centring = summarise(rounds, self._rows(dataset), rng)
-        values = rounds._asdict() | dict(zip(_CENTRING, centring, strict=True))
-        posterior = fit(self, _cautious(self.cell.engine), values, rng, self._redraw(dataset, values))
-        draws = {name: posterior.draws[name] for name in self.priors.priors}
-        theta = np.column_stack([*np.broadcast_arrays(*self._community(draws)), posterior.draws["species_scores"]])
-        coefficients = coefficients_of(theta, self.regression.split, *centring)
+        posterior = self._sample(dataset, rounds, rng)
+        draws, coefficients = dict(posterior.draws), posterior.draws["coefficients"]
         draws["coefficients"] = coefficients[:, :listed].copy()
         if self.cell.model.M:
             chance = draws["omega"][:, None] * np.exp(by_species(coefficients, tuple(rounds), False)[0][:, listed:])

@@ -96,7 +96,7 @@ def contiguous(data: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
 @inline_kernel
 def work_space(rounds: Rounds) -> tuple[np.ndarray, np.ndarray]:
     """For sites and for visits. It starts on a cache line, where lanes load fastest."""
-    sites, visits = 3 * rounds[0].shape[1], rounds[1].shape[1]
+    sites, visits = 5 * rounds[0].shape[1], 2 * rounds[1].shape[1]
     spare = np.empty(sites + visits + WIDTH)
     first = -np.int64(spare.ctypes.data // 8) % WIDTH
     return spare[first : first + sites], spare[first + sites : first + sites + visits]
@@ -108,38 +108,51 @@ def species_log_likelihood(
 ) -> float:
     """`sites` and `visits` are the work space. The gradient goes in `slope`, unless that is empty."""
     site_terms, visit_terms, lengths, signs, found = rounds
-    row, (split, size), count = min(species, len(signs) - 1), site_terms.shape, len(visits)
+    row, (split, size), count = min(species, len(signs) - 1), site_terms.shape, visit_terms.shape[1]
     # A history's chance given presence is exp(exponent) / divisor, which cannot underflow.
-    exponent, divisor, logits = LOG_CHANCE * size, PRESENT * size, 2 * size
+    exponent, divisor, logits, of_logits, of_leads = LOG_CHANCE * size, PRESENT * size, 2 * size, 3 * size, 4 * size
     for j in range(0, size, WIDTH):
         store(sites, exponent + j, splat(0.0))
         store(sites, divisor + j, splat(1.0))
         store(sites, logits + j, _logits(coefficients, 0, site_terms, j))
+    # Short loops let the processor overlap their turns, which is faster than doing everything in one.
+    for visit in range(0, count, WIDTH):
+        store(visits, visit, load(signs, row * count + visit) * _logits(coefficients, split, visit_terms, visit))
+    for visit in range(0, count, WIDTH):
+        store(visits, count + visit, _lesser_odds(load(visits, visit)))
     visit = 0
     for length in lengths:
         for j in range(0, int(length), WIDTH):
-            sign = load(signs, row * count + visit)
-            toward = sign * _logits(coefficients, split, visit_terms, visit)
-            odds = _lesser_odds(toward) * abs(sign)
+            toward, odds = load(visits, visit), load(visits, count + visit) * abs(load(signs, row * count + visit))
             store(sites, exponent + j, load(sites, exponent + j) + where(toward > 0.0, 0.0, toward))
             store(sites, divisor + j, load(sites, divisor + j) * (1.0 + odds))
-            store(visits, visit, sign * where(toward > 0.0, odds, 1.0) / (1.0 + odds))
             visit += WIDTH
     for j in range(0, size, WIDTH):
+        store(sites, exponent + j, load(sites, logits + j) + load(sites, exponent + j))
+        store(sites, of_logits + j, _lesser_odds(load(sites, logits + j)))
+    for j in range(0, size, WIDTH):
+        store(sites, of_leads + j, _lesser_odds(load(sites, exponent + j)))
+    for j in range(0, size, WIDTH):
         logit, is_found = load(sites, logits + j), load(found, row * size + j)
-        lead, product = logit + load(sites, exponent + j), load(sites, divisor + j)
-        odds, lesser, leads = _lesser_odds(logit), _lesser_odds(lead), is_found + (lead > 0.0)
+        lead, product = load(sites, exponent + j), load(sites, divisor + j)
+        odds, lesser, leads = load(sites, of_logits + j), load(sites, of_leads + j), is_found + (lead > 0.0)
         present, absent = where(leads, 1.0, lesser), where(is_found, 0.0, where(leads, lesser, 1.0) * product)
         likelier, chance = 1.0 / (1.0 + odds), present / (present + absent)
-        outside = where(leads, lead, 0.0) - where(logit > 0.0, logit, 0.0)
-        store(sites, LOG_CHANCE * size + j, log((present + absent) * likelier / product) + outside)
+        store(sites, LOG_CHANCE * size + j, where(leads, lead, 0.0) - where(logit > 0.0, logit, 0.0))
+        store(sites, of_leads + j, (present + absent) * likelier / product)
         store(sites, PRESENT * size + j, chance)
         store(sites, logits + j, chance - where(logit > 0.0, 1.0, odds) * likelier)
+    for j in range(0, size, WIDTH):
+        store(sites, LOG_CHANCE * size + j, load(sites, LOG_CHANCE * size + j) + log(load(sites, of_leads + j)))
     if len(slope):
         visit = 0
         for length in lengths:
             for j in range(0, int(length), WIDTH):
-                store(visits, visit, load(visits, visit) * load(sites, PRESENT * size + j))
+                odds, weight = (
+                    load(visits, count + visit),
+                    load(signs, row * count + visit) * load(sites, PRESENT * size + j),
+                )
+                store(visits, visit, weight * where(load(visits, visit) > 0.0, odds, 1.0) / (1.0 + odds))
                 visit += WIDTH
         for term in range(split):
             slope[term] = dot(site_terms[term], 0, sites, logits, size)

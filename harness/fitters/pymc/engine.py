@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pymc as pm
@@ -15,11 +15,23 @@ Redraw = Callable[[Arrays, np.random.Generator], Arrays]
 """A model's own Markov move. From one draw of every variable, it gives new values of some that have no transform."""
 
 
+class Hints(NamedTuple):
+    """What a model knows that helps its Markov chains."""
+
+    redraw: Redraw | None = None
+    """NUTS takes turns with it."""
+    minor: tuple[str, ...] = ()
+    """The parameters that need only a quarter of the effective draws."""
+
+
+NO_HINTS = Hints()
+
+
 class Engine(Protocol):
     """Compiles one PyMC model once, then fits it to any values of its `pm.Data`."""
 
-    redraw: Redraw | None
-    """For the next fit, if the engine has a use for it."""
+    hints: Hints
+    """For the next fit, if the engine has a use for them."""
 
     def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None: ...
 

@@ -15,7 +15,7 @@ from filelock import FileLock
 from harness.core import clock
 from harness.core.records import Arrays, Posterior, short_hash
 from harness.core.schema import EngineSettings
-from harness.fitters.pymc.engine import Engine, Redraw
+from harness.fitters.pymc.engine import NO_HINTS, Engine, Hints
 from harness.loading import locate, package_digest
 
 _ENGINES = {"auto": "auto:Auto", "nuts": "nuts:Nuts", "pymc": "plain_pymc:PlainPymc"}
@@ -59,9 +59,8 @@ def fit(
     settings: EngineSettings,
     dataset: Arrays,
     rng: np.random.Generator,
-    redraw: Redraw | None = None,
+    hints: Hints = NO_HINTS,
 ) -> Posterior:
-    """NUTS takes turns with `redraw`, and other engines do without it."""
     arrays, key = template.arrays(dataset), (settings.name, type(template).__name__, template.structure(dataset))
     if key not in _compiled:
         with clock.paused():
@@ -70,5 +69,5 @@ def fit(
         if len(_compiled) > 32:
             _compiled.popitem(last=False)
     _compiled.move_to_end(key)
-    _compiled[key].redraw = redraw
+    _compiled[key].hints = hints
     return _compiled[key].sample(arrays, settings, rng)

@@ -10,7 +10,6 @@ import numpy as np
 from harness.core.records import Arrays, Posterior
 from harness.fitters.chains import sample_chains
 from harness.fitters.pymc.density import Density
-from harness.fitters.pymc.engine import Redraw
 from harness.fitters.pymc.fallbacks import RangeTooShort, or_else
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.kernels import load_chains, load_survey
@@ -27,7 +26,6 @@ class Nuts(PlainPymc):
     """Falls back on `pm.sample` for a model that has no gradient, or that cannot be recorded."""
 
     _has_walked = False
-    redraw: Redraw | None = None
 
     @cached_property
     def _summed(self) -> Density | None:
@@ -59,8 +57,8 @@ class Nuts(PlainPymc):
         if not self._has_walked:
             load_chains(self.compiling)
             self._has_walked = True
-        walkers = Walkers(found, settings.chains, rng, self.redraw)
-        posterior = sample_chains(walkers.run, self.parameters, settings, rng)
+        walkers = Walkers(found, settings.chains, rng, self.hints.redraw)
+        posterior = sample_chains(walkers.run, self.parameters, settings, rng, minor=self.hints.minor)
         posterior = replace(posterior, diagnostics=posterior.diagnostics | {"evaluations": walkers.gradients})
         return self.judged(posterior, found, rng)
 

@@ -10,7 +10,7 @@ from pymc.sampling.mcmc import assign_step_methods
 from harness.core.records import Arrays, Posterior
 from harness.fitters.chains import Chains, Run, sample_chains
 from harness.fitters.pymc.density import Density
-from harness.fitters.pymc.engine import Compiling
+from harness.fitters.pymc.engine import NO_HINTS, Compiling
 from harness.fitters.pymc.fallbacks import or_else
 from harness.fitters.pymc.graphs import set_data
 from harness.fitters.pymc.kernels import load_survey
@@ -20,6 +20,8 @@ from harness.fitters.settings import ChainSettings
 
 
 class PlainPymc:
+    hints = NO_HINTS
+
     def __init__(self, model: pm.Model, compiling: Compiling, one_mode: bool = False) -> None:
         self.model, self.compiling, self.one_mode = model, compiling, one_mode
         self.parameters = [variable.name for variable in model.free_RVs]
@@ -49,7 +51,8 @@ class PlainPymc:
                 initvals = {name: values[name][0] for name in self.parameters}
             if self.can_survey and not self.one_mode:
                 found = survey(target, rng, self.one_mode)
-        posterior = sample_chains(partial(self._run, initvals), self.parameters, settings, rng, "pymc")
+        run = partial(self._run, initvals)
+        posterior = sample_chains(run, self.parameters, settings, rng, "pymc", self.hints.minor)
         return self.judged(posterior, found, rng) if found else posterior
 
     @cached_property

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.families.syntopy.ellipse import (
+from harness.families.syntopy.occupancy.likelihood import add_sites, vector_log
+from harness.fitters.ellipse import (
     DEGREES,
     MOST_SHRINKS,
     Reference,
@@ -18,7 +19,6 @@ from harness.families.syntopy.ellipse import (
     move_to,
     shrink,
 )
-from harness.families.syntopy.occupancy.likelihood import add_sites, vector_log
 from harness.toolkit.jit import inline_kernel, kernel, vector_exp
 
 BEND = 3.0

@@ -15,9 +15,10 @@ from harness.families.syntopy.occupancy.model import observe_visits
 from harness.families.syntopy.occupancy.sampler import VisitsSampler
 from harness.families.syntopy.occupancy.schema import PAIR_PRIORS, VisitsCell
 from harness.families.syntopy.occupancy.simulate import PER_PAIR
-from harness.families.syntopy.tuned_chains import normal_priors, sample
+from harness.fitters.plain_priors import normal_priors
 from harness.fitters.pymc.fitter import fit
 from harness.fitters.settings import ChainSettings
+from harness.fitters.tuned_chains import sample
 
 
 class Visits:

@@ -4,12 +4,12 @@ import numpy as np
 from scipy.special import expit, logit
 
 from harness.core.records import Arrays
-from harness.families.syntopy.ellipse import Reference
 from harness.families.syntopy.estimators import empirical_log_odds
 from harness.families.syntopy.occupancy.chain import BEND, Problem, Proposal, advance
 from harness.families.syntopy.occupancy.likelihood import hits_and_misses, site_groups
 from harness.families.syntopy.occupancy.schema import VisitsCell
 from harness.families.syntopy.occupancy.simulate import PER_PAIR
+from harness.fitters.ellipse import Reference
 
 Shapes = tuple[float, float]
 

@@ -11,10 +11,11 @@ import pytensor.tensor as pt
 from harness.core.protocols import Figures
 from harness.core.records import Arrays, Posterior, Values
 from harness.families.syntopy.fitter import Tables
-from harness.families.syntopy.species.sampler import SpeciesSampler, sd_prior
+from harness.families.syntopy.species.sampler import SpeciesSampler
 from harness.families.syntopy.species.shared_sites import site_errors
-from harness.families.syntopy.tuned_chains import normal_priors, sample
+from harness.fitters.plain_priors import normal_priors, sd_priors
 from harness.fitters.settings import ChainSettings
+from harness.fitters.tuned_chains import sample
 
 
 class SpeciesTables(Tables):
@@ -46,12 +47,12 @@ class SpeciesTables(Tables):
     def _sample(self, dataset: Arrays, rng: np.random.Generator) -> Posterior:
         cell, priors = self.cell, self.priors.priors
         sds = ["sigma_species", *(["sigma_pair"] if cell.model.pair_effect else [])]
-        betas, sd_priors = normal_priors([priors[name] for name in cell.betas]), [sd_prior(priors[sd]) for sd in sds]
-        if cell.engine.name != "auto" or cell.model.latent != "integrated" or betas is None or None in sd_priors:
+        betas, scales = normal_priors([priors[name] for name in cell.betas]), sd_priors([priors[sd] for sd in sds])
+        if cell.engine.name != "auto" or cell.model.latent != "integrated" or betas is None or scales is None:
             return super().fit(dataset, rng)
         assert isinstance(cell.engine, ChainSettings)
         names = [*sds, *cell.betas]
-        sampler = SpeciesSampler(dataset, names, betas, np.array(sd_priors, float), cell.engine, rng)
+        sampler = SpeciesSampler(dataset, names, betas, scales, cell.engine, rng)
         return sample(sampler, names, cell.engine, rng)
 
     def fit(self, dataset: Arrays, rng: np.random.Generator) -> Posterior:

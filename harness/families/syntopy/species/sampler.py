@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.core.records import Arrays
-from harness.core.schema import Prior
-from harness.families.syntopy.ellipse import (
+from harness.families.syntopy.estimators import empirical_log_odds
+from harness.families.syntopy.species.envelope import arrange
+from harness.families.syntopy.species.surrogate import Problem, Surrogate, condition, pull_back, remainder, standardise
+from harness.fitters.ellipse import (
     MOST_SHRINKS,
     Reference,
     draw_ellipse,
@@ -16,9 +18,6 @@ from harness.families.syntopy.ellipse import (
     shrink,
     squared_length,
 )
-from harness.families.syntopy.estimators import empirical_log_odds
-from harness.families.syntopy.species.envelope import arrange
-from harness.families.syntopy.species.surrogate import Problem, Surrogate, condition, pull_back, remainder, standardise
 from harness.fitters.settings import ChainSettings
 from harness.toolkit.jit import kernel
 
@@ -35,18 +34,6 @@ class _Chain(NamedTuple):
     found: np.ndarray
     """As `remainder` fills it."""
     step: np.ndarray
-
-
-def sd_prior(prior: Prior) -> tuple[float, float, float] | None:
-    """A row of `Problem.sd_priors`, if the prior has that form."""
-    match prior.dist, list(prior.parameters), list(prior.parameters.values()):
-        case "Exponential", ["lam"], [rate]:
-            return 0, rate, 0
-        case "HalfNormal", ["sigma"], [scale]:
-            return 0, 0, 0.5 / scale**2
-        case "Gamma", ["alpha", "beta"], [shape, rate] if shape >= 1:
-            return shape - 1, rate, 0
-    return None
 
 
 @kernel

@@ -6,7 +6,6 @@ from typing import Protocol
 import numpy as np
 
 from harness.core.records import Arrays, Posterior
-from harness.core.schema import Prior
 from harness.fitters.chains import Chains, Run, sample_chains
 from harness.fitters.settings import ChainSettings
 
@@ -25,14 +24,6 @@ class Sampler(Protocol):
         """Shaped (chain, draw, ...)."""
 
 
-def normal_priors(priors: Sequence[Prior]) -> tuple[np.ndarray, np.ndarray] | None:
-    """The means and precisions, if all are normal."""
-    if any(prior.dist != "Normal" or prior.parameters.keys() - {"mu", "sigma"} for prior in priors):
-        return None
-    means = np.array([prior.parameters.get("mu", 0) for prior in priors], float)
-    return means, np.array([prior.parameters.get("sigma", 1) for prior in priors], float) ** -2
-
-
 def _thinning(path: np.ndarray) -> int:
     """The sweeps between draws that leave about two draws to an effective one."""
     offsets = path - path.mean(axis=(0, 1))
@@ -41,7 +32,9 @@ def _thinning(path: np.ndarray) -> int:
     return min(max(round((1 + slowest) / (1 - slowest) / 2), 1), _MOST_THINNING)
 
 
-def sample(sampler: Sampler, names: Sequence[str], settings: ChainSettings, rng: np.random.Generator) -> Posterior:
+def sample(
+    sampler: Sampler, names: Sequence[str], settings: ChainSettings, rng: np.random.Generator, minor: Sequence[str] = ()
+) -> Posterior:
     """Where more draws are needed, the chains go on from where they stopped."""
     tuned_for, thinning = -1, 1
 
@@ -53,4 +46,4 @@ def sample(sampler: Sampler, names: Sequence[str], settings: ChainSettings, rng:
             tuned_for, thinning = asked.tune, _thinning(path)
         return Chains(sampler.draw(asked.draws, thinning))
 
-    return sample_chains(run, names, settings, rng, "gibbs")
+    return sample_chains(run, names, settings, rng, "gibbs", minor)

@@ -11,14 +11,14 @@ Jacobian is exact, so a poor Λ or h costs only time.
 import numpy as np
 
 from harness.families.occupancy.site_likelihood import contiguous, species_log_likelihood, work_space
-from harness.toolkit.jit import kernel
+from harness.toolkit.jit import inline_kernel, kernel
 
 _PULL, _CENTRE, _WHITE, _STANDARD, _WHITE_SLOPE, _PULL_SLOPE = range(6)  # h - Λμ, L⁻¹C' of that, L'u, u, and slopes
 _SCALED, _ROOT, _INVERSE, _RIGHT = range(4)  # ΛC, L, L⁻¹, and a product on the way back
 
 
 @kernel
-def _place(
+def place(
     theta: np.ndarray,
     species: int,
     split: int,
@@ -70,6 +70,20 @@ def _place(
     return total + np.log(determinant)
 
 
+@inline_kernel
+def score_slope(
+    theta: np.ndarray, split: int, slope: np.ndarray, vectors: np.ndarray, matrices: np.ndarray
+) -> np.ndarray:
+    """The gradient in the scores of the species that was last placed, of its prior and a likelihood with this slope."""
+    size = len(slope)
+    for i in range(size):
+        total = matrices[_INVERSE, i, 0] * theta[2 * size] * slope[split]
+        for k in range(i + 1):
+            total += matrices[_INVERSE, i, k] * (theta[size + k] * slope[k] - vectors[_STANDARD, k])
+        vectors[_WHITE_SLOPE, i] = total
+    return vectors[_WHITE_SLOPE]
+
+
 @kernel
 def _pull_back(
     theta: np.ndarray,
@@ -80,15 +94,11 @@ def _pull_back(
     matrices: np.ndarray,
     gradient: np.ndarray,
 ) -> None:
-    """Add the gradient of `_place`, and of a likelihood with this slope, through the Cholesky factor (Murray 2016)."""
-    size = len(slope)
-    tie, first = theta[2 * size], (2 + species) * size + 2
+    """Add the gradient of `place`, and of a likelihood with this slope, through the Cholesky factor (Murray 2016)."""
+    size, by_score = len(slope), score_slope(theta, split, slope, vectors, matrices)
+    first = (2 + species) * size + 2
     for i in range(size):
-        total = matrices[_INVERSE, i, 0] * tie * slope[split]
-        for k in range(i + 1):
-            total += matrices[_INVERSE, i, k] * (theta[size + k] * slope[k] - vectors[_STANDARD, k])
-        vectors[_WHITE_SLOPE, i] = total
-        gradient[first + i] = total + theta[first + i]
+        gradient[first + i] = by_score[i] + theta[first + i]
     for i in range(size):
         total = 0.0
         for k in range(i, size):
@@ -132,7 +142,7 @@ def community_density(theta: np.ndarray, data: tuple[np.ndarray, ...], gradient:
         if listed:
             value[draw, 0], jacobian[draw, 0, 2 * size + 1] = listed * np.log(omega), listed / omega
         for i in range(rows):
-            value[draw, 0] += _place(point, i, split, precisions[i], shifts[i], vectors, matrices, coefficients)
+            value[draw, 0] += place(point, i, split, precisions[i], shifts[i], vectors, matrices, coefficients)
             log_chance = species_log_likelihood(coefficients, i, rounds, sites, visits, slope)
             if i >= listed:
                 missed = np.exp(log_chance)
@@ -154,20 +164,14 @@ def coefficients_of(theta: np.ndarray, split: int, precisions: np.ndarray, shift
     found, vectors, matrices = np.empty((len(theta), rows, size)), np.empty((6, size)), np.empty((4, size, size))
     for draw in range(len(theta)):
         for i in range(rows):
-            _place(theta[draw], i, split, precisions[i], shifts[i], vectors, matrices, found[draw, i])
+            place(theta[draw], i, split, precisions[i], shifts[i], vectors, matrices, found[draw, i])
     return found
 
 
 @kernel
-def scores_at(
-    theta: np.ndarray, species: int, split: int, precision: np.ndarray, shift: np.ndarray, standard: np.ndarray
-) -> np.ndarray:
-    """The scores at which a species' u is `standard`."""
-    size = len(standard)
-    vectors, matrices, scores = np.empty((6, size)), np.empty((4, size, size)), np.empty(size)
-    _place(theta, species, split, precision, shift, vectors, matrices, scores)
-    for i in range(size):
+def whiten(standard: np.ndarray, vectors: np.ndarray, matrices: np.ndarray, scores: np.ndarray) -> None:
+    """Fill in the scores at which the u of the species that was last placed is `standard`."""
+    for i in range(len(standard)):
         scores[i] = standard[i] / matrices[_INVERSE, i, i] - vectors[_CENTRE, i]
-        for k in range(i + 1, size):
+        for k in range(i + 1, len(standard)):
             scores[i] += matrices[_ROOT, k, i] * standard[k]
-    return scores

@@ -1,0 +1,1 @@
+"""How a community with covariates is sampled."""
