@@ -8,11 +8,12 @@ is replaced, in that draw's weight, by one fitted without it.
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
-from arviz_stats.base import array_stats
 
+from harness.core import clock
 from harness.core.records import Arrays, Posterior
 from harness.fitters.pymc import laplace
 from harness.fitters.pymc.normal_scores import REACH, prior_quantiles, scores_of, to_unconstrained
@@ -124,12 +125,20 @@ def _refit(scores: np.ndarray, log_weights: np.ndarray, previous: _Component) ->
     return centre, np.linalg.cholesky(covariance)
 
 
+@cache
+def _psis() -> Callable[[np.ndarray], Any]:
+    """ArviZ takes most of a second to import, and many fits have no need of it."""
+    with clock.paused():
+        from arviz_stats.base import array_stats
+    return array_stats.psislw
+
+
 def _pareto_k(log_weights: np.ndarray) -> float:
     """NaN where no weight is 4 times the mean: there is then no tail to fit, and an estimate would be noise."""
     if np.exp(log_weights).mean() > 0.25:
         return np.nan
     with np.errstate(all="ignore"):
-        return float(np.nan_to_num(array_stats.psislw(-np.maximum(log_weights, -700))[1], nan=np.inf))
+        return float(np.nan_to_num(_psis()(-np.maximum(log_weights, -700))[1], nan=np.inf))
 
 
 def _resample(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
