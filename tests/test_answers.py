@@ -43,7 +43,11 @@ def test_no_difference_is_claimed_where_there_is_none():
 
 
 def test_each_axis_of_a_large_grid_gets_a_sentence():
-    text = study({"design.n": [25, 400], "design.noise": [1, 2, 3], "design.colour": ["red", "blue"]}).findings[0].text
+    text = (
+        study({"design.n": [25, 100, 400], "design.noise": [1, 2, 3], "design.colour": ["red", "blue"]})
+        .findings[0]
+        .text
+    )
     assert re.search("falls from .* rises from .* does not clearly change with design.colour", text), text
 
 
@@ -66,7 +70,7 @@ def test_the_size_for_80_percent_power_is_named_and_the_methods_follow_the_confi
     methods = re.search('id="methods">(.*)</p>', next(Path("outputs").glob("*/report.html")).read_text())[1]
     for fact in ("400 datasets", "num_pairs = 10, 40, 160", "beta_0 = 0.3", "Normal(mu=0.0, sigma=3.0)", "numpy 2."):
         assert fact in methods
-    assert "stops" not in methods
+    assert "stops" not in methods and "computed by" not in methods
 
 
 def test_a_problem_that_undermines_the_answer_comes_before_it():

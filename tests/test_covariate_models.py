@@ -220,7 +220,9 @@ class TestStudies:
 
     def test_a_community_is_calibrated(self):
         sizes = {"design.sites": 8, "design.visits": 3, "model.M": 6}
-        assert harness.sbc("occupancy_augmented", FORMULAS, sizes, replicates=150, level=0.001).calibrated
+        results = harness.sbc("occupancy_augmented", FORMULAS, sizes, replicates=150, level=0.001)
+        assert results.calibrated
+        assert "computed by Markov chains written for the model" in (results.folder / "report.html").read_text()
 
     @pytest.mark.slow
     def test_an_omitted_detection_covariate_is_taken_for_habitat(self):

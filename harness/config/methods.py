@@ -8,14 +8,6 @@ from harness.config.study import Study
 from harness.core.schema import Cell
 
 _MOST_VALUES = 8
-_ENGINES = {
-    "auto": "adaptive importance sampling where that passed its checks, and otherwise by NUTS (Hoffman & Gelman 2014)",
-    "nuts": "NUTS (Hoffman & Gelman 2014)",
-    "pymc": "PyMC's default samplers",
-    "advi": "mean-field ADVI (Kucukelbir et al. 2017)",
-    "laplace": "a Laplace approximation",
-    "pathfinder": "Pathfinder (Zhang et al. 2022)",
-}
 
 
 def _listed(items: list[str]) -> str:
@@ -57,8 +49,6 @@ def _sentences(study: Study) -> Iterator[str]:
     ):
         if settings := _in_use(own, section):
             yield f"The {opening}: {settings}. "
-    if engines := [_ENGINES.get(cell.engine.name, cell.engine.name) for cell in cells if not cell.model.fitter]:
-        yield f"Posteriors were computed by {_listed(list(dict.fromkeys(engines)))}. "
     if any(cell.calibrates for cell in cells):
         yield (
             "We ranked each truth among the posterior draws (Talts et al. 2018; Modrák et al. 2023), and tested the "

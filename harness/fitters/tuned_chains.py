@@ -46,4 +46,6 @@ def sample(
             tuned_for, thinning = asked.tune, _thinning(path)
         return Chains(sampler.draw(asked.draws, thinning))
 
-    return sample_chains(run, names, settings, rng, "gibbs", minor)
+    posterior = sample_chains(run, names, settings, rng, "gibbs", minor)
+    del posterior.diagnostics["divergences"]  # which only NUTS can see
+    return posterior

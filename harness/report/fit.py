@@ -161,4 +161,8 @@ def write_fit(fit: Fit, about: Heading, own_figures: Callable[[], Figures]) -> N
         ("Posterior", "The 89% interval runs from q5.5 to q94.5; ess counts effective draws.", fit.table),
         ("Posterior predictive check", explained, fit.check),
     ]
-    write_page(fit.folder, about, fit.findings, tables, lambda: (_figures(fit) | own_figures()).items())
+
+    def figures() -> list[tuple[str, Any]]:
+        return sorted((_figures(fit) | own_figures()).items(), key=lambda named: named[0] == "traces")
+
+    write_page(fit.folder, about, fit.findings, tables, figures)

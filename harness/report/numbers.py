@@ -9,7 +9,7 @@ from scipy.special import ndtri
 def number(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
-    return "" if math.isnan(value) else f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    return "" if math.isnan(value) else f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
 def with_error(value: float, error: float) -> str:

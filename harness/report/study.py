@@ -35,6 +35,25 @@ _MEASURES_EXPLAINED = (
     "removed. A small rank_p is evidence against calibration. After ± is the Monte Carlo standard error, which more "
     "replicates shrink."
 )
+_ENGINES = {
+    "importance": "adaptive importance sampling",
+    "nuts": "NUTS (Hoffman & Gelman 2014)",
+    "gibbs": "Markov chains written for the model, which update its parameters in blocks",
+    "pymc": "PyMC's default samplers",
+    "numpyro": "NumPyro's NUTS",
+    "stan": "Stan's NUTS",
+    "advi": "mean-field ADVI (Kucukelbir et al. 2017)",
+    "laplace": "a Laplace approximation",
+    "pathfinder": "Pathfinder (Zhang et al. 2022)",
+}
+
+
+def _methods(results: Results) -> str:
+    """With the engines that made the fits, which the config does not settle."""
+    used = " ".join(results.cells["engines"]).split()
+    if results.about.methods and (engines := [words for name, words in _ENGINES.items() if name in used]):
+        return f"{results.about.methods} Posteriors were computed by {' or by '.join(engines)}."
+    return results.about.methods
 
 
 def _tables(results: Results) -> list[Table]:
@@ -93,7 +112,7 @@ def write_report(
     results.findings = study_findings(results) if findings is None else list(findings)
     write_page(
         folder,
-        results.about,
+        results.about.model_copy(update={"methods": _methods(results)}),
         results.findings,
         [*tables, *_tables(results)],
         figures or (lambda: study_figures(results)),
