@@ -82,7 +82,8 @@ def against_the_peer(folder: Path, case: str) -> None:
     own = our_seconds(runner, count)
     print(f"{case}: {np.mean(own):.3g} s a replicate, over {count}; the first took {own[0]:.3g} s", flush=True)
     theirs = peer_seconds(runner, runner.simulate(0).dataset)
-    print(f"{case}: the peer took {theirs:.3g} s on the first: {theirs / np.mean(own):.0f}× our mean", flush=True)
+    ratios = f"{theirs / own[0]:.0f}× ours on that, and {theirs / np.mean(own):.0f}× our mean"
+    print(f"{case}: the peer took {theirs:.3g} s on the first: {ratios}", flush=True)
 
 
 def scaling() -> None:

@@ -168,6 +168,15 @@ def test_reference_posterior(case):
         assert abs(fit.draws[name].std() / expected["sd"] - 1) < 0.1, name
 
 
+@pytest.mark.slow
+def test_nuts_fits_a_large_survey_with_a_covariate_in_both_formulas():
+    runner, data = small(**{"model.detection": "x", "design.sites": 120, "truth.mu_detection": -1})
+    fit, truth = runner.fit(0, data), runner.simulate(0).truth
+    assert fit.engine == "nuts" and fit.diagnostics["minor_ess"] >= 100
+    coefficients = fit.draws["coefficients"]
+    assert (abs(coefficients.mean(axis=0) - truth["coefficients"]) < 4 * coefficients.std(axis=0)).all()
+
+
 def test_a_fit_names_its_species_and_sites_and_draws_its_curves():
     fit = harness.fit(FOREST, model="occupancy_augmented", **{"model.M": 60})
     posterior, table = fit.draws["posterior"], fit.table.set_index("quantity")
