@@ -1,8 +1,8 @@
 """The models with covariates:  python benchmarks/covariates.py FOLDER [single] [community] [scaling]
 
 FOLDER holds the Hubbard Brook survey. Ours is the CPU of whole replicates at that design, with truths from its
-posterior; the peer's is that of sampling the first of those datasets: its warm-up, and as many draws as give
-400 effective ones of the worst top-level parameter. Neither includes compiling.
+posterior; the peer's is that of sampling the same datasets: its warm-up, and as many draws as give 400 effective
+ones of the worst top-level parameter. Neither includes compiling.
 """
 
 import logging
@@ -17,6 +17,7 @@ import numpy as np
 import nutpie
 import pymc as pm
 import pytensor.tensor as pt
+from scipy.stats import gmean
 from threadpoolctl import threadpool_limits
 
 from harness.config.study import compose_study
@@ -24,6 +25,8 @@ from harness.runs.jobs import make_jobs
 from harness.runs.replicate import Replicator
 from harness.runs.study import with_pilots
 
+PAIRED = 5
+"""How many datasets both sides fit."""
 FORMULAS = {"model.occurrence": "elevation + I(elevation**2)", "model.detection": "day + tod + I(day**2)"}
 
 
@@ -77,13 +80,16 @@ def our_seconds(runner: Replicator, count: int) -> list[float]:
 def against_the_peer(folder: Path, case: str) -> None:
     data = {"path": str(folder / "hbef2015_detections.csv"), "sites_path": "hbef2015_sites.csv", "visit_columns": "v*"}
     single = {"model": "occupancy_single", "data.species": "OVEN"}
-    model, count = (single, 200) if case == "single" else ({"model": "occupancy_known"}, 10)
+    model = single if case == "single" else {"model": "occupancy_known"}
     runner = replicator(model | {"data": data, "engine.pilot_ess": 400})
-    own = our_seconds(runner, count)
-    print(f"{case}: {np.mean(own):.3g} s a replicate, over {count}; the first took {own[0]:.3g} s", flush=True)
-    theirs = peer_seconds(runner, runner.simulate(0).dataset)
-    ratios = f"{theirs / own[0]:.0f}× ours on that, and {theirs / np.mean(own):.0f}× our mean"
-    print(f"{case}: the peer took {theirs:.3g} s on the first: {ratios}", flush=True)
+    own = our_seconds(runner, 200 if case == "single" else 30)
+    print(f"{case}: {np.mean(own):.3g} s a replicate on average, over {len(own)}", flush=True)
+    theirs = []
+    for replicate in range(PAIRED):
+        theirs.append(peer_seconds(runner, runner.simulate(replicate).dataset))
+        print(f"  dataset {replicate}: the peer {theirs[-1]:.3g} s, ours {own[replicate]:.3g} s", flush=True)
+    peer, ours = gmean(theirs), gmean(own[:PAIRED])
+    print(f"{case}: geometric means of {peer:.3g} s and {ours:.3g} s, {peer / ours:.0f}×", flush=True)
 
 
 def scaling() -> None:
@@ -91,7 +97,7 @@ def scaling() -> None:
     for species, sites in ((12, 100), (12, 1000), (120, 100)):
         design = {"sites": sites, "visits": 3}
         runner = replicator({"model": "occupancy_known", "design": design, "truth": truth | {"richness": species}})
-        seconds = np.mean(our_seconds(runner, 2))
+        seconds = np.mean(our_seconds(runner, 10))
         tracemalloc.start()
         runner.run(0)
         peak = tracemalloc.get_traced_memory()[1] / 1e6

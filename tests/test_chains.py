@@ -37,6 +37,23 @@ def test_slow_chains_run_longer_until_their_ess_is_met():
     assert posterior.ess["x"] == pytest.approx(expected, rel=0.01) and expected >= 400
 
 
+@pytest.mark.parametrize("offset", [0, 2])
+def test_minor_parameters_keep_their_draws_and_answer_for_them(offset):
+    runs = []
+
+    def run(asked):
+        runs.append(asked)
+        noise = np.random.default_rng(asked.seed).standard_normal((asked.chains, asked.draws, 200))
+        effects = lfilter([1], [1, -0.85], noise[..., 1:], axis=1)
+        effects[0, :, 0] += 5 * offset
+        return Chains({"mean": noise[..., 0], "effects": effects})
+
+    settings = compose_study({}).points[0].cell.engine
+    posterior = sample_chains(run, ["mean", "effects"], settings, np.random.default_rng(0), minor=["effects"])
+    assert len(runs) > 1 and len(posterior.draws["mean"]) == sum(asked.chains * asked.draws for asked in runs)
+    assert posterior.flags == (("ess", "r_hat") if offset else ())
+
+
 def test_a_fixed_length_is_not_rerun_for_luck():
     engine = Scripted(memory=0.8)
     assert engine.fit(draws=500).flags == ("ess",) and len(engine.runs) == 1

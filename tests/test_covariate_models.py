@@ -10,11 +10,11 @@ from scipy.stats import multivariate_normal, norm, sem
 
 import harness
 from harness.config.overrides import parse
-from harness.families.occupancy.community.centring import coefficients_of, community_density
+from harness.families.occupancy.community.centring import coefficients_of, community_density, nothing_known
 from harness.families.occupancy.community.redraw import glide_species, redraw_species
 from harness.families.occupancy.community.summaries import summarise
 from harness.families.occupancy.community.top_level import TopPriors, log_density
-from harness.families.occupancy.site_likelihood import LOG_CHANCE, PRESENT, Rounds, by_site
+from harness.families.occupancy.site_likelihood import LOG_CHANCE, PRESENT, Rounds, by_site, by_species
 from harness.runs.single import fit_dataset
 
 REFERENCE = json.loads((DATA / "reference_covariates.json").read_text())
@@ -50,6 +50,8 @@ def test_the_likelihood_is_right_with_gaps_far_tails_and_many_visits(spread, vis
         for which in (LOG_CHANCE, PRESENT):
             found = by_site(points, species, tuple(rounds), places, which)
             np.testing.assert_allclose(found, expected[:, which], rtol=1e-9, atol=1e-9)
+        whole = by_species(np.repeat(points[:, None], species + 1, axis=1), tuple(rounds), False)[0][:, species]
+        np.testing.assert_allclose(whole, expected[:, LOG_CHANCE].sum(axis=1), rtol=1e-9, atol=1e-9)
 
 
 def test_the_scores_are_an_exact_change_of_variables_with_the_right_gradient():
@@ -87,13 +89,16 @@ def test_redrawing_species_leaves_their_posterior_alone(tries):
     (data, true, _), rng = runner.simulate(0), np.random.default_rng(0)
     rounds = Rounds.of(runner.cell.regression(None), data, False)[0]
     centring, before = summarise(rounds, count, rng), (true["coefficients"] - mean) / sd
-    theta = np.r_[mean, sd, 0, 1, np.zeros(4 * count)]
-    redraw_species(theta, (*rounds, *centring), np.zeros((count, 2), int), true["coefficients"].copy(), rng)
+    theta, known = np.r_[mean, sd, 0, 1, np.zeros(4 * count)], nothing_known(count, 4)
+    redraw_species(theta, (*rounds, *centring), np.zeros((count, 2), int), true["coefficients"].copy(), known, rng)
     np.testing.assert_allclose(coefficients_of(theta[None], 2, *centring)[0], true["coefficients"], atol=1e-9)
-    redraw_species(theta, (*rounds, *centring), np.tile(tries, (count, 1)), true["coefficients"].copy(), rng)
+    redraw_species(theta, (*rounds, *centring), np.tile(tries, (count, 1)), true["coefficients"].copy(), known, rng)
     for _ in range(0 if any(tries) else 5):
-        glide_species(theta, (*rounds, *centring), np.full(count, 0.9), np.empty(count), rng)
-    after = (coefficients_of(theta[None], 2, *centring)[0] - mean) / sd
+        glide_species(theta, (*rounds, *centring), known, np.full(count, 0.9), np.empty(count), rng)
+    moved, is_kept = coefficients_of(theta[None], 2, *centring), ~np.isnan(known[:, 0])
+    afresh = np.column_stack([part[0] for part in by_species(moved, tuple(rounds), True)])
+    np.testing.assert_allclose(known[is_kept], afresh[is_kept], atol=1e-8)
+    after = (moved[0] - mean) / sd
     assert np.mean(abs(after - before)[:, 0] > 1e-6) > 0.5
     for change in (after - before, after**2 - before**2):
         assert (abs(change.mean(axis=0)) < 4 * sem(change)).all()
@@ -106,8 +111,9 @@ def test_the_top_level_has_the_right_gradient():
     priors = TopPriors(rng.normal(size=4), rng.random(4), rng.random((4, 3)), 2.5, (1.5, 3.0))
     point, theta, slope = rng.uniform(0.4, 1.1, 10), rng.normal(size=38), np.empty(10)
     steps = 1e-5 * np.eye(10)
-    up, down = ([log_density(priors, data, point + step, theta, slope) for step in side] for side in (steps, -steps))
-    log_density(priors, data, point, theta, slope)
+    points = np.vstack([point + steps, point - steps, point])
+    heights = [log_density(priors, data, each, theta, nothing_known(7, 4), slope) for each in points]
+    up, down = heights[:10], heights[10:20]
     np.testing.assert_allclose(slope, np.subtract(up, down) / 2e-5, atol=1e-5)
 
 

@@ -79,8 +79,10 @@ def sample_chains(
             break
         length = draws = chains.shape[1]
         if can_lengthen:
-            draws = 2 * math.ceil(length * min(max((1 + 0.2 * attempt) * checks.shortfall, 1.25), 4) / 2)
-        if checks.flags == {"ess"}:
+            # The least of the many minor ESS overstates the shortfall, so their chains grow gently at first.
+            most = 2**attempt if minor and checks.is_only_short else 4
+            draws = 2 * math.ceil(length * min(max((1 + 0.2 * attempt) * checks.shortfall, 1.25), most) / 2)
+        if checks.is_only_short:
             request = replace(request, draws=draws - length, continues=True)
             continue
         replaced.append(checks)
@@ -115,6 +117,8 @@ class _Checks:
     r_hat: float
     divergences: int
     flags: set[str]
+    is_only_short: bool
+    """Whether more draws are all they lack. At a minor parameter's low ESS, chance alone can raise its R-hat."""
 
 
 def _check(found: Chains, parameters: Sequence[str], target_ess: int, minor: Sequence[str]) -> _Checks:
@@ -136,7 +140,9 @@ def _check(found: Chains, parameters: Sequence[str], target_ess: int, minor: Seq
     }
     ess = dict(zip(blocks, least.tolist(), strict=True))
     shortfall, flags = (wanted / np.maximum(least, 1)).max(), {flag for flag in raised if raised[flag]}
-    return _Checks(elements.reshape(-1, sum(sizes)), ess, shortfall, r_hat, found.divergences, flags)
+    is_major = np.repeat([name not in minor for name in blocks], sizes)
+    is_only_short = not (raised["divergences"] or (r_hats[is_major] > MAX_R_HAT).any())
+    return _Checks(elements.reshape(-1, sum(sizes)), ess, shortfall, r_hat, found.divergences, flags, is_only_short)
 
 
 def _doubts(replaced: list[_Checks], last: _Checks) -> Iterator[str]:

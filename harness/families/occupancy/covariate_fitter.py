@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from harness.core.records import Arrays, Posterior, size_of
 from harness.core.schema import EngineSettings
-from harness.families.occupancy.community.centring import coefficients_of, community_density
+from harness.families.occupancy.community.centring import coefficients_of, community_density, nothing_known
 from harness.families.occupancy.community.redraw import redraw_species, tries_for
 from harness.families.occupancy.community.sampler import CommunitySampler, top_priors
 from harness.families.occupancy.community.summaries import summarise
@@ -159,7 +159,8 @@ class Species(_Regressions):
         self, data: tuple[np.ndarray, ...], tries: np.ndarray, draw: Arrays, rng: np.random.Generator
     ) -> Arrays:
         theta = np.hstack([*self._community(draw), draw["species_scores"][0]])
-        redraw_species(theta, data, tries, coefficients_of(theta[None], self.regression.split, *data[-2:])[0], rng)
+        coefficients = coefficients_of(theta[None], self.regression.split, *data[-2:])[0]
+        redraw_species(theta, data, tries, coefficients, nothing_known(len(coefficients), 0), rng)
         return {"species_scores": theta[-data[-1].size :]}
 
     def _sample(self, dataset: Arrays, rounds: Rounds, rng: np.random.Generator) -> Posterior:

@@ -17,7 +17,9 @@ from harness.toolkit.jit import inline_kernel, kernel
 from harness.toolkit.lanes import (
     WIDTH,
     Lanes,
+    aligned_zeros,
     dot,
+    exponent,
     load,
     multiply_add,
     polynomial,
@@ -25,12 +27,15 @@ from harness.toolkit.lanes import (
     rint,
     splat,
     store,
+    total,
     where,
 )
 
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 LOG_CHANCE, PRESENT = 0, 1
-"""Stretches of the work space for sites: the log-likelihood, and the chance of presence given the data."""
+_FACTOR = 4
+"""Stretches of the work space for sites. A site's log-likelihood is its `LOG_CHANCE` plus the log of its `_FACTOR`.
+`PRESENT` is the chance of presence given the data."""
 
 
 class Rounds(NamedTuple):
@@ -65,7 +70,7 @@ def _whole_lanes[T: (int, np.ndarray)](count: T) -> T:
 
 
 def _spread(values: np.ndarray, places: np.ndarray, size: int) -> np.ndarray:
-    padded = np.zeros((len(values), size))
+    padded = aligned_zeros(len(values) * size).reshape(-1, size)
     padded[:, places] = values
     return padded
 
@@ -80,10 +85,10 @@ def _lesser_odds(logit: Lanes) -> Lanes:
 
 @inline_kernel
 def _logits(coefficients: np.ndarray, first: int, terms: np.ndarray, start: int) -> Lanes:
-    total = splat(0.0)
+    logit = splat(0.0)
     for term in range(terms.shape[0]):
-        total = multiply_add(load(terms, term * terms.shape[1] + start), coefficients[np.uint64(first + term)], total)
-    return total
+        logit = multiply_add(load(terms, term * terms.shape[1] + start), coefficients[np.uint64(first + term)], logit)
+    return logit
 
 
 @inline_kernel
@@ -109,10 +114,10 @@ def species_log_likelihood(
     """`sites` and `visits` are the work space. The gradient goes in `slope`, unless that is empty."""
     site_terms, visit_terms, lengths, signs, found = rounds
     row, (split, size), count = min(species, len(signs) - 1), site_terms.shape, visit_terms.shape[1]
-    # A history's chance given presence is exp(exponent) / divisor, which cannot underflow.
-    exponent, divisor, logits, of_logits, of_leads = LOG_CHANCE * size, PRESENT * size, 2 * size, 3 * size, 4 * size
+    # A history's chance given presence is exp(lead) / divisor, which cannot underflow.
+    leading, divisor, logits, of_logits, of_leads = 0, size, 2 * size, 3 * size, 4 * size
     for j in range(0, size, WIDTH):
-        store(sites, exponent + j, splat(0.0))
+        store(sites, leading + j, splat(0.0))
         store(sites, divisor + j, splat(1.0))
         store(sites, logits + j, _logits(coefficients, 0, site_terms, j))
     # Short loops let the processor overlap their turns, which is faster than doing everything in one.
@@ -124,26 +129,30 @@ def species_log_likelihood(
     for length in lengths:
         for j in range(0, int(length), WIDTH):
             toward, odds = load(visits, visit), load(visits, count + visit) * abs(load(signs, row * count + visit))
-            store(sites, exponent + j, load(sites, exponent + j) + where(toward > 0.0, 0.0, toward))
+            store(sites, leading + j, load(sites, leading + j) + where(toward > 0.0, 0.0, toward))
             store(sites, divisor + j, load(sites, divisor + j) * (1.0 + odds))
             visit += WIDTH
     for j in range(0, size, WIDTH):
-        store(sites, exponent + j, load(sites, logits + j) + load(sites, exponent + j))
+        store(sites, leading + j, load(sites, logits + j) + load(sites, leading + j))
         store(sites, of_logits + j, _lesser_odds(load(sites, logits + j)))
     for j in range(0, size, WIDTH):
-        store(sites, of_leads + j, _lesser_odds(load(sites, exponent + j)))
+        store(sites, of_leads + j, _lesser_odds(load(sites, leading + j)))
+    # The sites' factors are multiplied, with their powers of two kept apart, so that one log serves them all.
+    factors, powers, logs = splat(1.0), splat(0.0), splat(0.0)
     for j in range(0, size, WIDTH):
         logit, is_found = load(sites, logits + j), load(found, row * size + j)
-        lead, product = load(sites, exponent + j), load(sites, divisor + j)
+        lead, product = load(sites, leading + j), load(sites, divisor + j)
         odds, lesser, leads = load(sites, of_logits + j), load(sites, of_leads + j), is_found + (lead > 0.0)
         present, absent = where(leads, 1.0, lesser), where(is_found, 0.0, where(leads, lesser, 1.0) * product)
         likelier, chance = 1.0 / (1.0 + odds), present / (present + absent)
-        store(sites, LOG_CHANCE * size + j, where(leads, lead, 0.0) - where(logit > 0.0, logit, 0.0))
-        store(sites, of_leads + j, (present + absent) * likelier / product)
+        log_part = where(leads, lead, 0.0) - where(logit > 0.0, logit, 0.0)
+        factor = (present + absent) * likelier / product
+        power = exponent(factors * factor)
+        factors, powers, logs = factors * factor * power_of_two(-power), powers + power, logs + log_part
+        store(sites, LOG_CHANCE * size + j, log_part)
+        store(sites, _FACTOR * size + j, factor)
         store(sites, PRESENT * size + j, chance)
         store(sites, logits + j, chance - where(logit > 0.0, 1.0, odds) * likelier)
-    for j in range(0, size, WIDTH):
-        store(sites, LOG_CHANCE * size + j, load(sites, LOG_CHANCE * size + j) + log(load(sites, of_leads + j)))
     if len(slope):
         visit = 0
         for length in lengths:
@@ -158,7 +167,17 @@ def species_log_likelihood(
             slope[term] = dot(site_terms[term], 0, sites, logits, size)
         for term in range(len(visit_terms)):
             slope[split + term] = dot(visit_terms[term], 0, visits, 0, count)
-    return dot(site_terms[0], 0, sites, LOG_CHANCE * size, size)  # the intercept's row is 1 but for the padding
+    return total(logs + log(factors) + powers * math.log(2))
+
+
+@inline_kernel
+def recall(
+    coefficients: np.ndarray, species: int, rounds: Rounds, work: tuple[np.ndarray, ...], known: np.ndarray
+) -> float:
+    """`known` keeps the log-likelihood and then its gradient. They are worked out only if it starts with NaN."""
+    if math.isnan(known[0]):
+        known[0] = species_log_likelihood(coefficients, species, rounds, work[0], work[1], known[1:])
+    return known[0]
 
 
 @kernel
@@ -177,11 +196,13 @@ def by_species(coefficients: np.ndarray, rounds: Rounds, gradient: bool) -> tupl
 def by_site(coefficients: np.ndarray, species: int, rounds: Rounds, places: np.ndarray, which: int) -> np.ndarray:
     """For one species' coefficients, shaped (draw, coefficient): `LOG_CHANCE` or `PRESENT`, shaped (draw, site)."""
     sites, visits = work_space(rounds)
-    values, no_slope = np.empty((len(coefficients), len(places))), np.empty(0)
+    values, no_slope, size = np.empty((len(coefficients), len(places))), np.empty(0), rounds[0].shape[1]
     for draw in range(len(coefficients)):
         species_log_likelihood(coefficients[draw], species, rounds, sites, visits, no_slope)
+        for j in range(0, size if which == LOG_CHANCE else 0, WIDTH):
+            store(sites, j, load(sites, j) + log(load(sites, _FACTOR * size + j)))
         for j in range(len(places)):
-            values[draw, j] = sites[which * rounds[0].shape[1] + places[j]]
+            values[draw, j] = sites[which * size + places[j]]
     return values
 
 

@@ -10,7 +10,7 @@ Jacobian is exact, so a poor Λ or h costs only time.
 
 import numpy as np
 
-from harness.families.occupancy.site_likelihood import contiguous, species_log_likelihood, work_space
+from harness.families.occupancy.site_likelihood import contiguous, recall, work_space
 from harness.toolkit.jit import inline_kernel, kernel
 
 _PULL, _CENTRE, _WHITE, _STANDARD, _WHITE_SLOPE, _PULL_SLOPE = range(6)  # h - Λμ, L⁻¹C' of that, L'u, u, and slopes
@@ -130,30 +130,47 @@ def _pull_back(
 
 
 @kernel
-def community_density(theta: np.ndarray, data: tuple[np.ndarray, ...], gradient: bool) -> tuple[np.ndarray, np.ndarray]:
-    """For `KernelOp`; `data` is `Rounds`, Λ and h. Each row past the listed species is real with chance omega."""
+def add_density(theta: np.ndarray, data: tuple[np.ndarray, ...], known: np.ndarray, gradient: np.ndarray) -> float:
+    """The log density. Adds to its `gradient`, unless that is empty. `known` has a row of `recall` for each species.
+
+    `data` is `Rounds`, Λ and h. Each row past the listed species is real with chance omega.
+    """
     rounds, precisions, shifts = contiguous(data), np.ascontiguousarray(data[5]), np.ascontiguousarray(data[6])
     (rows, size), split, listed = shifts.shape, len(rounds[0]), len(rounds[3]) - 1
+    work, vectors, matrices = work_space(rounds), np.empty((6, size)), np.empty((4, size, size))
+    coefficients, slope, omega = np.empty(size), np.empty(size), theta[2 * size + 1]
+    value, by_omega = (listed * np.log(omega), listed / omega) if listed else (0.0, 0.0)
+    for i in range(rows):
+        value += place(theta, i, split, precisions[i], shifts[i], vectors, matrices, coefficients)
+        log_chance, real = recall(coefficients, i, rounds, work, known[i]), 1.0
+        if i >= listed:
+            missed = np.exp(log_chance)
+            either = 1.0 - omega + omega * missed
+            log_chance, real = np.log(either), omega * missed / either
+            by_omega += (missed - 1.0) / either
+        value += log_chance
+        if len(gradient):
+            for k in range(size):
+                slope[k] = real * known[i, 1 + k]
+            _pull_back(theta, i, split, slope, vectors, matrices, gradient)
+    if len(gradient):
+        gradient[2 * size + 1] += by_omega
+    return value
+
+
+@kernel
+def nothing_known(rows: int, size: int) -> np.ndarray:
+    return np.full((rows, 1 + size), np.nan)
+
+
+@kernel
+def community_density(theta: np.ndarray, data: tuple[np.ndarray, ...], gradient: bool) -> tuple[np.ndarray, np.ndarray]:
+    """`add_density`, for `KernelOp`."""
     value, jacobian = np.zeros((len(theta), 1)), np.zeros((len(theta), 1, theta.shape[1]))
-    (sites, visits), vectors, matrices = work_space(rounds), np.empty((6, size)), np.empty((4, size, size))
-    coefficients, slope = np.empty(size), np.empty(size if gradient else 0)
     for draw in range(len(theta)):
-        point, omega = theta[draw], theta[draw, 2 * size + 1]
-        if listed:
-            value[draw, 0], jacobian[draw, 0, 2 * size + 1] = listed * np.log(omega), listed / omega
-        for i in range(rows):
-            value[draw, 0] += place(point, i, split, precisions[i], shifts[i], vectors, matrices, coefficients)
-            log_chance = species_log_likelihood(coefficients, i, rounds, sites, visits, slope)
-            if i >= listed:
-                missed = np.exp(log_chance)
-                either = 1.0 - omega + omega * missed
-                log_chance = np.log(either)
-                jacobian[draw, 0, 2 * size + 1] += (missed - 1.0) / either
-                for k in range(len(slope)):
-                    slope[k] *= omega * missed / either
-            value[draw, 0] += log_chance
-            if gradient:
-                _pull_back(point, i, split, slope, vectors, matrices, jacobian[draw, 0])
+        known = nothing_known(len(data[6]), data[6].shape[1] * gradient)
+        slope = jacobian[draw, 0, : theta.shape[1] * gradient]
+        value[draw, 0] = add_density(np.ascontiguousarray(theta[draw]), data, known, slope)
     return value, jacobian
 
 

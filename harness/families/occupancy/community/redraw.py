@@ -10,7 +10,7 @@ import numpy as np
 
 from harness.core.records import Arrays
 from harness.families.occupancy.community.centring import place, score_slope, whiten
-from harness.families.occupancy.site_likelihood import contiguous, species_log_likelihood, work_space
+from harness.families.occupancy.site_likelihood import contiguous, recall, species_log_likelihood, work_space
 from harness.toolkit.jit import kernel
 from harness.toolkit.lanes import dot
 
@@ -57,27 +57,36 @@ def _slide(coefficients: np.ndarray, split: int, offered: np.ndarray, rng: np.ra
 
 
 @kernel
-def _log_chance(
-    coefficients: np.ndarray, row: int, omega: float, rounds: tuple[np.ndarray, ...], work: tuple[np.ndarray, ...]
-) -> float:
-    """Of a row's data. One that is past the listed species need not be real."""
-    found = species_log_likelihood(coefficients, row, rounds, work[0], work[1], coefficients[:0])
-    return found if row < len(rounds[3]) - 1 else math.log(1.0 - omega + omega * math.exp(found))
+def overwrite(target: np.ndarray, source: np.ndarray) -> None:
+    """As `target[:] = source`, which takes Numba seconds to compile."""
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+@kernel
+def _log_chance(log_likelihood: float, real: float) -> float:
+    """Of a row's data, given the chance that the row is a real species."""
+    return log_likelihood if real == 1 else math.log(1.0 - real + real * math.exp(log_likelihood))
 
 
 @kernel
 def redraw_species(
-    theta: np.ndarray, data: tuple[np.ndarray, ...], tries: np.ndarray, every: np.ndarray, rng: np.random.Generator
+    theta: np.ndarray,
+    data: tuple[np.ndarray, ...],
+    tries: np.ndarray,
+    every: np.ndarray,
+    known: np.ndarray,
+    rng: np.random.Generator,
 ) -> None:
-    """Move `every` species' coefficients, and put their scores in `theta`. See `community_density` for the layout."""
+    """Move `every` species' coefficients, and put their scores in `theta`. See `add_density` for the layout."""
     rounds, precisions, shifts = contiguous(data), data[5], data[6]
     size, split, work = shifts.shape[1], len(rounds[0]), work_space(rounds)
     offered, standard, omega = np.empty(size), np.empty(size), theta[2 * size + 1]
     vectors, matrices = np.empty((6, size)), np.empty((4, size, size))
     for row in range(len(tries)):
         coefficients, slides, first = every[row], tries[row, 0], (2 + row) * size + 2
-        attempts = slides + tries[row, 1]
-        likelihood = _log_chance(coefficients, row, omega, rounds, work) if attempts else 0.0
+        attempts, real = slides + tries[row, 1], 1.0 if row < len(rounds[3]) - 1 else omega
+        likelihood = _log_chance(recall(coefficients, row, rounds, work, known[row]), real) if attempts else 0.0
         for attempt in range(attempts):
             if attempt < slides:
                 odds = _slide(coefficients, split, offered, rng)
@@ -90,11 +99,10 @@ def redraw_species(
                     standard[i] = rng.standard_normal()
                     offered[i] = theta[i] + theta[size + i] * standard[i]
                 offered[split], odds = offered[split] + theta[2 * size] * standard[0], 0.0
-            other = _log_chance(offered, row, omega, rounds, work)
+            other = _log_chance(species_log_likelihood(offered, row, rounds, work[0], work[1], offered[:0]), real)
             if odds + other - likelihood > -rng.standard_exponential():
-                likelihood = other
-                for i in range(size):
-                    coefficients[i] = offered[i]
+                likelihood, known[row, 0] = other, np.nan
+                overwrite(coefficients, offered)
         place(theta, row, split, precisions[row], shifts[row], vectors, matrices, offered)
         _standardise(theta, split, coefficients, standard)
         whiten(standard, vectors, matrices, theta[first : first + size])
@@ -109,12 +117,17 @@ def leapfrog(length: float, step: float, rng: np.random.Generator) -> tuple[int,
 
 @kernel
 def glide_species(
-    theta: np.ndarray, data: tuple[np.ndarray, ...], steps: np.ndarray, chances: np.ndarray, rng: np.random.Generator
+    theta: np.ndarray,
+    data: tuple[np.ndarray, ...],
+    known: np.ndarray,
+    steps: np.ndarray,
+    chances: np.ndarray,
+    rng: np.random.Generator,
 ) -> None:
     """A Hamiltonian move of each listed species' scores, with a step of its own. Fills in the chances of acceptance."""
     rounds, precisions, shifts = contiguous(data), data[5], data[6]
-    size, split, (sites, visits) = shifts.shape[1], len(rounds[0]), work_space(rounds)
-    coefficients, slope, start, momentum = np.empty(size), np.empty(size), np.empty(size), np.empty(size)
+    size, split, work = shifts.shape[1], len(rounds[0]), work_space(rounds)
+    coefficients, trial_known, start, momentum = np.empty(size), np.empty(1 + size), np.empty(size), np.empty(size)
     vectors, matrices = np.empty((6, size)), np.empty((4, size, size))
     for row in range(len(steps)):
         scores, gain = theta[(2 + row) * size + 2 :][:size], 0.0
@@ -123,16 +136,18 @@ def glide_species(
             start[i], momentum[i] = scores[i], rng.standard_normal()
         for taken in range(count + 1):
             height = place(theta, row, split, precisions[row], shifts[row], vectors, matrices, coefficients)
-            height += species_log_likelihood(coefficients, row, rounds, sites, visits, slope)
+            here, trial_known[0] = trial_known if taken else known[row], np.nan
+            height += recall(coefficients, row, rounds, work, here)
             height -= dot(scores, 0, scores, 0, size) / 2
             if taken == 0:
                 gain = dot(momentum, 0, momentum, 0, size) / 2 - height
-            by_score = score_slope(theta, split, slope, vectors, matrices)
+            by_score = score_slope(theta, split, here[1:], vectors, matrices)
             for i in range(size):
                 momentum[i] += step * by_score[i] * (1.0 if 0 < taken < count else 0.5)
                 scores[i] += step * momentum[i] * (taken < count)
         gain += height - dot(momentum, 0, momentum, 0, size) / 2
         chances[row] = math.exp(min(gain, 0.0)) if math.isfinite(gain) else 0.0
-        if not rng.random() < chances[row]:
-            for i in range(size):
-                scores[i] = start[i]
+        if rng.random() < chances[row]:
+            overwrite(known[row], trial_known)
+        else:
+            overwrite(scores, start)

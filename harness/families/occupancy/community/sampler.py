@@ -12,8 +12,8 @@ from scipy.special import expit
 
 from harness.core.records import Arrays
 from harness.core.schema import Prior
-from harness.families.occupancy.community.centring import coefficients_of
-from harness.families.occupancy.community.redraw import glide_species, redraw_species
+from harness.families.occupancy.community.centring import coefficients_of, nothing_known
+from harness.families.occupancy.community.redraw import glide_species, overwrite, redraw_species
 from harness.families.occupancy.community.top_level import TopPriors, glide, walk, write_theta
 from harness.families.occupancy.regression import Regression
 from harness.fitters.plain_priors import beta_shapes, normal_priors, sd_priors
@@ -56,23 +56,20 @@ def _advance(
     """Draws of the point, of its gradient, and of the species' coefficients."""
     (point, theta, steps), (rows, size), split = chain, data[6].shape, len(data[0])
     points, slopes = np.empty((draws, len(point))), np.empty((draws, len(point)))
-    kept, chances = np.empty((draws, rows, size)), np.empty(len(steps))
+    kept, chances, known = np.empty((draws, rows, size)), np.empty(len(steps)), nothing_known(rows, size)
     write_theta(point, size, split, theta)
     for draw in range(draws):
         for _ in range(thinning):
-            glide_species(theta, data, steps[1:], chances[1:], rng)
-            chances[0] = glide(priors, data, root, steps[0], point, theta, slopes[draw], rng)
+            glide_species(theta, data, known, steps[1:], chances[1:], rng)
+            chances[0] = glide(priors, data, root, steps[0], point, theta, known, slopes[draw], rng)
             for i in range(len(steps) if adapts else 0):
                 steps[i] = min(steps[i] * math.exp((chances[i] - _TARGET_ACCEPT) / math.sqrt(draw + 2)), 1.5)
             coefficients = coefficients_of(theta.reshape(1, -1), split, data[5], data[6])[0]
             walk(priors, split, coefficients, point, rng)
             write_theta(point, size, split, theta)
-            redraw_species(theta, data, tries, coefficients, rng)
-            for row in range(rows):
-                for k in range(size):
-                    kept[draw, row, k] = coefficients[row, k]
-        for axis in range(len(point)):
-            points[draw, axis] = point[axis]
+            redraw_species(theta, data, tries, coefficients, known, rng)
+            overwrite(kept[draw].ravel(), coefficients.ravel())
+        overwrite(points[draw], point)
     return points, slopes, kept
 
 
@@ -87,7 +84,7 @@ class CommunitySampler:
         chains: int,
         rng: np.random.Generator,
     ) -> None:
-        """`data` is that of `community_density`, and `tries` that of `redraw_species`."""
+        """`data` is that of `add_density`, and `tries` that of `redraw_species`."""
         weights = np.where(tries.any(axis=1), _LOOSENING, 1.0)[:, None]
         data = (*data[:5], data[5] * weights[..., None], data[6] * weights)
         self._fixed, self._names, self._rng = (priors, data, tries), regression.coefficients, rng

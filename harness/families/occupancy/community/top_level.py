@@ -1,7 +1,7 @@
 """A community's own parameters: their coordinates, their prior, and two ways to move them.
 
 A point holds the means, the cube roots of the sds, the angle whose sine is rho and, if the model is augmented, the
-logit of omega. The posterior is nearly normal there. `theta` and `data` are those of `community_density`.
+logit of omega. The posterior is nearly normal there. `theta`, `data` and `known` are those of `add_density`.
 """
 
 import math
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.families.occupancy.community.centring import community_density
-from harness.families.occupancy.community.redraw import leapfrog
+from harness.families.occupancy.community.centring import add_density, nothing_known
+from harness.families.occupancy.community.redraw import leapfrog, overwrite
 from harness.toolkit.jit import kernel
 
 _WALKS = 4
@@ -58,7 +58,12 @@ def _log_prior(priors: TopPriors, point: np.ndarray, axis: int) -> tuple[float, 
 
 @kernel
 def log_density(
-    priors: TopPriors, data: tuple[np.ndarray, ...], point: np.ndarray, theta: np.ndarray, slope: np.ndarray
+    priors: TopPriors,
+    data: tuple[np.ndarray, ...],
+    point: np.ndarray,
+    theta: np.ndarray,
+    known: np.ndarray,
+    slope: np.ndarray,
 ) -> float:
     """Of the point, given the scores in `theta`. Fills in the rest of `theta`, and the gradient."""
     size, split, total = len(priors.means), len(data[0]), 0.0
@@ -68,8 +73,8 @@ def log_density(
     if not total > -np.inf:
         return -np.inf
     write_theta(point, size, split, theta)
-    values, jacobian = community_density(theta.reshape(1, -1), data, True)
-    by_theta, tie, omega = jacobian[0, 0], 2 * size, theta[2 * size + 1]
+    by_theta, tie, omega = np.zeros(len(theta)), 2 * size, theta[2 * size + 1]
+    total += add_density(theta, data, known, by_theta)
     for k in range(size):
         slope[k] += by_theta[k]
         slope[size + k] += 3 * by_theta[size + k] * theta[size + k] / point[size + k]
@@ -77,7 +82,7 @@ def log_density(
     slope[tie] += by_theta[tie] * theta[size + split] - by_theta[size + split] * theta[tie]
     if len(point) > tie + 1:
         slope[-1] += by_theta[tie + 1] * omega * (1 - omega)
-    return total + values[0, 0]
+    return total
 
 
 @kernel
@@ -88,6 +93,7 @@ def glide(
     step: float,
     point: np.ndarray,
     theta: np.ndarray,
+    known: np.ndarray,
     slope: np.ndarray,
     rng: np.random.Generator,
 ) -> float:
@@ -96,8 +102,8 @@ def glide(
     `root` is that of the metric. `slope` gets the gradient at the start.
     """
     size, momentum = len(point), np.empty(len(point))
-    gain = -log_density(priors, data, point, theta, slope)
-    trial, trial_slope, height = point.copy(), slope.copy(), -np.inf
+    gain = -log_density(priors, data, point, theta, known, slope)
+    trial, trial_slope, trial_known, height = point.copy(), slope.copy(), known, -np.inf
     for i in range(size):
         momentum[i] = rng.standard_normal()
         gain += momentum[i] ** 2 / 2
@@ -105,7 +111,8 @@ def glide(
     for _ in range(count):
         _push(root.T, trial_slope, step / 2, momentum)
         _push(root, momentum, step, trial)
-        height = log_density(priors, data, trial, theta, trial_slope)
+        trial_known = nothing_known(len(known), len(priors.means))
+        height = log_density(priors, data, trial, theta, trial_known, trial_slope)
         if not math.isfinite(height):
             break
         _push(root.T, trial_slope, step / 2, momentum)
@@ -113,8 +120,8 @@ def glide(
         gain -= momentum[i] ** 2 / 2
     chance = math.exp(min(gain + height, 0.0)) if math.isfinite(gain + height) else 0.0
     if rng.random() < chance:
-        for i in range(size):
-            point[i] = trial[i]
+        overwrite(point, trial)
+        overwrite(known.ravel(), trial_known.ravel())
     write_theta(point, len(priors.means), len(data[0]), theta)
     return chance
 
