@@ -98,6 +98,8 @@ PRESENCE = {"needs_visits": False}
         ("Species,Poa annua,Carex nigra\n1,1,0\n2,0,1\n", PRESENCE, "data.rows"),
         ("Plot,1,2,3\nPoa annua,1,0,1\nCarex nigra,0,1,1\n", PRESENCE, "data.rows"),
         (",1,2,3\nOakwood,1,0,1\nHeath,0,1,1\n", {"visits": 3}, "data.visit_columns"),
+        ("site,ch\nA,101\nB,0\nC,1100\n", {"visit_columns": "ch"}, "'101' is not a history of 4.*leading zeros"),
+        ("site,y.1,y.2,grazed,shrubs\nA,1,0,1,2\nB,0,1,0,1\n", {"visits": 2}, r"y\.1, y\.2 look.*data.visit_columns"),
         ("species,Oak,Fen\nwren,1,NA\nowl,NA,2\n", PRESENCE, "data.gaps"),
         ("species,Oak,Fen,Bog,SLA\na,1,0,1,12.5\nb,0,1,1,3.1\nc,0,0,1,7.7\n", PRESENCE, r"drop=\[SLA\]"),
         ("species,Oak,Fen,Bog,native\na,1,0,1,Y\nb,0,1,1,N\n", PRESENCE, r"drop=\[native\]"),
@@ -120,7 +122,6 @@ PRESENCE = {"needs_visits": False}
         ),
         ('site,visit,species,note\nA,1,owl,"loud\nA,2,wren\n', BY_VISIT, "line 2: a quotation mark"),
         ("site,date,species\nA,9999-01-01,owl\n", {"window": "7d", "visits": "span"}, "expected a date"),
-        ("site,ch\nA,0101\nB,1100\n", {"visit_columns": "ch"}, "whole histories"),
         ("site,y1,y2,day1,day2\nA,0,1,150,161\nB,1,0,152,166\n", {"visit_columns": "*"}, "'day1'"),
         ("bird,wood,v1\nowl,a,0\nowl,b,1\ntit,a,1\ntit,b,1\n", {"visit_columns": "v1"}, "data.columns.species"),
         ("site,year,visit,species\nA,2019,1,owl\nA,2020,1,owl\n", BY_VISIT, "another year"),
@@ -138,6 +139,15 @@ PRESENCE = {"needs_visits": False}
 def test_doubts_name_the_key_that_settles_them(text, keys, message):
     with pytest.raises(InputError, match=message):
         read(text, **keys)
+
+
+@pytest.mark.parametrize(
+    ("cells", "visits", "counts"),
+    [("0101 00-0 11.1", [4, 3, 3], [2, 0, 3]), ("1.0 0.0 1.0", [1, 1, 1], [1, 0, 1]), ("10 0 1", [1, 1, 1], [1, 0, 1])],
+)
+def test_one_column_may_hold_whole_histories(cells, visits, counts):
+    survey = read("site,ch\nA,{}\nB,{}\nC,{}\n".format(*cells.split()), visit_columns="ch")
+    assert (survey.visits.tolist(), survey.counts.tolist()) == ([visits], [counts])
 
 
 def test_a_remark_may_run_over_lines():

@@ -69,6 +69,13 @@ def _settled(corner: str | None, down: Side, across: Side) -> str | None:
 def orient(sheet: Sheet, corner: str, rows: Sequence[str], columns: Sequence[str], may_be_history: bool) -> str:
     """`species` or `sites`, for what the rows are. `may_be_history`: the cells could be one species' visits."""
     down, across, says = kind_of(rows), kind_of(columns), _corner_says(corner)
+    visits = [label for label in columns if _kind(label) == "visits"]
+    if len(visits) > 1 and across != "visits" and says != "species":
+        raise InputError(
+            f"{sheet.path}: the columns {first_few(visits)} look like the visits to one species' sites. If so, list "
+            "those that hold detections in data.visit_columns, and leave out data.visits. "
+            "If the file is a matrix of species and sites, set data.rows=species or data.rows=sites"
+        )
     answer = _settled(says, down, across) if rows else None
     if answer and (says == "species" or "species" in (down, across) or not may_be_history):
         return answer

@@ -20,7 +20,7 @@ from harness.families.surveys.roles import (
     species_column,
     without_dropped_rows,
 )
-from harness.families.surveys.settings import SurveyData, listed
+from harness.families.surveys.settings import MAX_VISITS, SurveyData, listed
 from harness.families.surveys.sheets import Sheet, is_value
 from harness.families.surveys.survey import Source, Survey, VisitLog
 from harness.families.surveys.words import first_few, setting, squeezed
@@ -105,6 +105,24 @@ def _refuse_stacked_rows(sheet: Sheet, visits: list[int], places: list[int]) -> 
             )
 
 
+def _split_histories(sheet: Sheet, column: int) -> tuple[Sheet, list[int]]:
+    """The columns of the visits. A column of histories, such as 01.1, adds one for each character."""
+    codes, texts = sheet.distinct(column)
+    lengths = texts.str.len().to_numpy()
+    is_history = texts.str.fullmatch(r"[01.-]{2,}") & ~texts.str.fullmatch(r"[01]\.0")
+    is_no_count = is_history & (texts.str.startswith("0") | (lengths > 2))
+    if not (is_no_count.any() and (is_history.mean() > 0.5 or texts.str.fullmatch(r"[01.-]*").all())):
+        return sheet, [column]
+    longest, title, first = lengths.max(), sheet.header[column], len(sheet.header)
+    problem = f"{{}} is not a history of {longest} visits. Spreadsheets drop leading zeros, unless a column is text"
+    sheet.refuse(~(texts.str.fullmatch(r"[01.-]+").to_numpy() & (lengths == longest))[codes], [column], problem)
+    if longest > MAX_VISITS:
+        raise InputError(f"{sheet.path}: the histories in {title!r} are over the limit of {MAX_VISITS:,} visits")
+    for visit in range(longest):
+        sheet = sheet.with_column(f"{title}{visit + 1}", codes, texts.str[visit].tolist())
+    return sheet.noting(f"Read each character of {title} as a visit"), list(range(first, first + longest))
+
+
 def read_visit_columns(sheet: Sheet, data: SurveyData) -> Survey:
     _refuse_data_as_header(sheet, data)
     named = species_column(sheet, data)
@@ -115,8 +133,8 @@ def read_visit_columns(sheet: Sheet, data: SurveyData) -> Survey:
         places = [0] if _names_rows(sheet, data) else []
     sheet = without_dropped_rows(sheet, places, data)
     columns = _visit_columns(sheet, data, {*places, *listed(named)})
-    if len(columns) == 1 and sheet.distinct(columns[0])[1].str.fullmatch(r"0[01.-]+").any():
-        raise InputError(f"{sheet.path}: {sheet.header[columns[0]]!r} holds whole histories; give each visit a column")
+    if len(columns) == 1:
+        sheet, columns = _split_histories(sheet, columns[0])
     site, sites = sheet.names(places, "site") if places else (np.arange(len(sheet)), [])
     sites = sites or [str(row + 1) for row in range(len(sheet))]
     refuse_totals(sheet, data, sites)
