@@ -1,8 +1,8 @@
 """The models with covariates:  python benchmarks/covariates.py FOLDER [single] [community] [scaling]
 
 FOLDER holds the Hubbard Brook survey. Ours is the CPU of whole replicates at that design, with truths from its
-posterior; the peer's is that of sampling the same datasets: its warm-up, and as many draws as give 400 effective
-ones of the worst top-level parameter. Neither includes compiling.
+posterior; the peer's is that of sampling the same datasets, scaled to 400 effective draws of the worst top-level
+parameter. Neither includes compiling.
 """
 
 import logging
@@ -59,12 +59,10 @@ def peer_seconds(runner: Replicator, dataset: dict) -> float:
     compiled = nutpie.compile_pymc_model(model)
     nutpie.sample(compiled, draws=5, tune=5, chains=1, progress_bar=False)
     started = time.process_time()
-    trace = nutpie.sample(compiled, draws=500, chains=2, cores=1, seed=1, progress_bar=False, save_warmup=True)
+    trace = nutpie.sample(compiled, draws=1000, chains=2, cores=1, seed=1, progress_bar=False)
     seconds = time.process_time() - started
     ess = az.ess(trace, var_names=[variable.name for variable in model.free_RVs if variable.name != "z"])
-    warming, drawing = (float(trace[group]["n_steps"].sum()) for group in ("warmup_sample_stats", "sample_stats"))
-    shortfall = 400 / min(float(value.min()) for value in ess.data_vars.values())
-    return seconds * (warming + shortfall * drawing) / (warming + drawing)
+    return seconds * 400 / min(float(value.min()) for value in ess.data_vars.values())
 
 
 def our_seconds(runner: Replicator, count: int) -> list[float]:
