@@ -77,7 +77,7 @@ def _settings(overrides: tuple[Overrides, ...], keywords: Settings, **named: Any
     """A named parameter that is None was not given."""
     keywords = {key: value for key, value in named.items() if value is not None} | keywords
     merged: Settings = parse([item for item in overrides if isinstance(item, str)], multirun=True)
-    for mapping in (*(item for item in overrides if not isinstance(item, str)), keywords):
+    for mapping in (*(item for item in overrides if item and not isinstance(item, str)), keywords):
         merged = _merged(merged, {key: value for key, value in mapping.items() if key != "study" or value is not None})
     if _is_code(merged.get("model")):
         merged["model.function"] = merged.pop("model")

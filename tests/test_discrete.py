@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from fitting import agree, fits
-from scipy import stats
+from scipy import special, stats
 
 from harness.fitters.pymc import discrete
 
@@ -61,6 +61,57 @@ def test_the_range_of_a_count_grows_until_it_holds_the_tail():
     mass = stats.geom.pmf(n, 0.01) * stats.binom.pmf(8, n, p) * stats.beta.pdf(p, 49, 361)
     found = fits(model, count=10)
     assert found[0].engine == "importance" and agree(means(found, "animals"), (n * mass).sum() / mass.sum())
+
+
+def whole_or_a_tenth():
+    with pm.Model() as model:
+        animals = pm.Poisson("animals", pm.LogNormal("mean", 3, 1.5))
+        pm.Poisson("y", animals * pm.math.switch(pm.Bernoulli("part", 0.5), 0.1, 1.0), observed=[40, 45, 36])
+    n, logs = np.arange(900)[:, None], np.linspace(-4, 9, 3000)
+    likelihood = sum(stats.poisson.pmf([40, 45, 36], n * share).prod(axis=1) for share in (0.1, 1))
+    return model, stats.poisson.pmf(n, np.exp(logs)) @ stats.norm.pdf(logs, 3, 1.5) * likelihood
+
+
+def outliers_or_not():
+    y, n = np.tile([59.0, 60, 61], 5), np.arange(200)[:, None]
+    with pm.Model() as model:
+        centres = pm.math.stack([pm.Poisson("animals", 10), 50])
+        pm.NormalMixture("y", [0.95, 0.05], centres, sigma=[2, 50], observed=y)
+    either = 0.95 * stats.norm.pdf(y, n, 2) + 0.05 * stats.norm.pdf(y, 50, 50)
+    return model, stats.poisson.pmf(n[:, 0], 10) * either.prod(axis=1)
+
+
+@pytest.mark.parametrize("case", [whole_or_a_tenth, outliers_or_not])
+def test_a_count_is_followed_across_a_valley(case):
+    model, mass = case()
+    assert agree(means(fits(model, count=8), "animals"), np.arange(len(mass)) @ mass / mass.sum())
+
+
+def test_a_mode_too_far_to_sum_is_flagged(monkeypatch):
+    monkeypatch.setattr(discrete, "MAX_NUMBERS", 1000)
+    assert "modes" in fits(whole_or_a_tenth()[0])[0].flags
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::pymc.exceptions.ImputationWarning")
+def test_missing_counts_are_drawn_rather_than_summed():
+    y, years = np.array([5, np.nan, 4, 7, np.nan, 1, np.nan, 0, np.nan, 2]), np.arange(10)
+    with pm.Model() as model:
+        rates, change = pm.Exponential("rates", 0.3, shape=2), pm.DiscreteUniform("change", 1, 9)
+        pm.Poisson("y", pm.math.switch(years < change, rates[0], rates[1]), observed=y)
+    is_late = years >= np.arange(1, 10)[:, None]
+    periods = np.stack([~is_late, is_late])
+    shape, rate = 1 + periods @ np.nan_to_num(y), 0.3 + (periods & ~np.isnan(y)).sum(axis=2)
+    mass = np.exp((special.gammaln(shape) - shape * np.log(rate)).sum(axis=0))
+    expected = np.average((periods * (shape / rate)[..., None]).sum(axis=0), axis=0, weights=mass)
+    found = fits(model, count=12)
+    assert found[0].engine == "importance" and agree(means(found, "y_unobserved"), expected[np.isnan(y)])
+
+
+def test_a_leaf_still_rules_out_its_invalid_parameters():
+    with pm.Model() as model:
+        pm.Poisson("future", rate := pm.Normal("rate"))
+        pm.Normal("y", rate, 1, observed=0.0)
+    assert agree(means(fits(model, count=12), "rate", "future"), np.pi**-0.5)
 
 
 def test_counts_with_a_fixed_sum_still_move():

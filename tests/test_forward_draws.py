@@ -77,6 +77,12 @@ def vague():
     return model
 
 
+def flat_prior():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mean"), observed=[0.0, 1.0])
+    return model
+
+
 def vague_counts():
     with pm.Model() as model:
         pm.Poisson("y", pm.math.exp(pm.Normal("small") + pm.Normal("log_rate", 0, 100)), observed=[1, 2])
@@ -101,6 +107,7 @@ def steps(parameters, rng):
         (lagged, {}, r"model\.simulator: required.*'series', which is also a predictor of y"),
         (lagged, {"design.sliced": True}, "'series', which is also a predictor of y"),
         (vague, {}, "prior's draws overflow: tau = .*Narrow that prior"),
+        (flat_prior, {}, r"cannot be drawn from.*model\.prior"),
         (vague_counts, {}, "prior's draws overflow: log_rate"),
         (potential_on_an_array, {"simulator": steps}, r"Potential 'y'; its data must be in pm\.Data"),
         (potential_on_an_array, {"simulator": steps, "design.covariate": True}, r"put in pm\.Data"),

@@ -169,6 +169,20 @@ def test_ids_agree_between_processes_however_a_value_is_held():
     assert ids_elsewhere(models) == [replicator(model=model).job.id for model in models]
 
 
+def test_a_model_keeps_its_id_however_often_it_is_built_and_compiled():
+    script = """
+import pymc as pm, pytensor
+from harness.user_code.fingerprint import Fingerprint
+for _ in range(2):
+    with pm.Model() as model:
+        pm.NormalMixture("y", [0.3, 0.7], pm.Normal("means", [0, 9]), sigma=1, observed=[0.0, 9.0])
+    print(Fingerprint().hash(model))
+    pytensor.function([], model.basic_RVs, mode="FAST_COMPILE")
+"""
+    first, second = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert first == second
+
+
 def test_a_helper_that_cannot_be_pickled_is_imported_by_workers(no_figures):
     Path("my_constants.py").write_text("import threading\nLOCK = threading.Lock()\nSD = 1.0")
     results = harness.run(model={"function": "m.py:model", "simulator": "m.py:by_module"}, replicates=3, engine="auto")

@@ -92,7 +92,8 @@ def _cause(ranks: pd.Series, fits: pd.DataFrame, draws_itself: bool) -> tuple[st
     caveat = "" if fits["has_checks"].any() else " The fitter has no checks of its own, so it may be the cause too."
     return (
         f"{lost}This points to a mismatch of simulator and model, since {checked}. "
-        f"Compare how each treats {ranks.name}: its prior, and how it enters the data.{caveat}"
+        f"Compare how each treats {ranks.name}: its prior, and how it enters the data. "
+        f"A simulator that draws a latent value itself must return it, as in (data, truths).{caveat}"
     ), False
 
 

@@ -1,6 +1,7 @@
 """What a PyTensor graph consists of, so that a change to it is noticed."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -37,6 +38,15 @@ def _graph_code(value: Any) -> list[Any]:
     return list({id(part): part for op in ops for part in _op_code(op)}.values())
 
 
+def _constants(value: Any) -> Iterator[Constant]:
+    """Those of inner graphs too."""
+    for variable in ancestors(_outputs(value)):
+        if isinstance(variable, Constant):
+            yield variable
+        elif variable.owner:
+            yield from _constants(variable.owner.op)
+
+
 def _contents(value: Any) -> tuple[list[str], list[np.ndarray]]:
     """The graph as text, and every number in it. Its objects will not do, as they are numbered when made."""
     outputs = _outputs(value)
@@ -45,8 +55,11 @@ def _contents(value: Any) -> tuple[list[str], list[np.ndarray]]:
         for variable in ancestors(outputs)
         if isinstance(variable, Constant | SharedVariable) and hasattr(variable.type, "dtype")
     ]
-    # Generators print with their address in memory.
-    text = [line.partition("RNG(")[0] for line in pytensor.dprint(outputs, file="str").splitlines()]
+    # Which constants are one object depends on the graphs that PyTensor has seen before, so they are not numbered.
+    printed = pytensor.dprint(outputs, file="str", used_ids=dict.fromkeys(_constants(value), ""))
+    places: dict[str, int] = {}
+    printed = re.sub(r"\[id \w+\]", lambda found: f"[{places.setdefault(found[0], len(places))}]", printed)
+    text = [line.partition("RNG(")[0] for line in printed.splitlines()]  # generators print with their address
     return text, [np.array(number) for number in numbers]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.logprob.transforms import CircularTransform
 from pytensor.gradient import NullTypeGradError
 from pytensor.graph import graph_replace, rewrite_graph
 from pytensor.graph.traversal import ancestors
@@ -148,6 +149,14 @@ class Density:
         return self._graph("choices", [self.sums.choices, self.sums.overflow], *self._table, self.sums.uniforms)
 
     @cached_property
+    def leaf_parameters(self) -> Graph:
+        """Those of each leaf's distribution in turn, in the leaf's shape."""
+        assert self.sums
+        nodes = {value: self.model.values_to_rvs[value].owner for value in self.sums.leaves}
+        parts = [pt.full(self.shapes[v], each) for v, node in nodes.items() for each in node.op.dist_params(node)]
+        return self._graph("leaves", self.model.replace_rvs_by_values(parts))
+
+    @cached_property
     def faults(self) -> Graph:
         """How many terms of the log density are not finite."""
         counts = [(pt.isnan(term) | pt.isinf(term)).sum() for term in separate_terms(self.model)]
@@ -166,6 +175,13 @@ class Density:
         standard = {each.value: each.standardised() for each in self.hierarchies}
         outputs = [_plain(standard.get(value, value)) for value in self.shapes]
         return Starts(self.model, self.shapes, Graph(list(self.shapes), outputs, self._compiling, "standard"))
+
+    @cached_property
+    def is_angle(self) -> np.ndarray:
+        """For each continuous element, whether the density repeats with every turn of it."""
+        transforms = {self.model.rvs_to_values[v]: own for v, own in self.model.rvs_to_transforms.items()}
+        found = [isinstance(transforms.get(value), CircularTransform) for value in self.shapes]
+        return np.repeat(found, list(self.sizes.values()))[: self.dimension]
 
     def block(self, value: Any) -> slice:
         """Where a variable lies in a point."""

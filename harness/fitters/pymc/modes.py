@@ -1,5 +1,6 @@
 """A survey of the posterior before it is sampled: a start, a centring, and the modes that hold its mass."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -101,6 +102,9 @@ class _Search:
 
     def add(self, summit: Summit) -> bool:
         """Note a summit, and say whether it is a new one."""
+        if self._ends:
+            turns = np.round((summit.point - self._ends[0]) / math.tau)
+            summit = replace(summit, point=summit.point - np.where(self._target.density.is_angle, math.tau * turns, 0))
         self._ends.append(summit.point)
         if not summit.arrived:
             return False

@@ -99,9 +99,26 @@ class Target:
         inputs = [*point, *unused, *self._constants, *self.table.constants, uniforms]
         return Linked(builder, density.choices.record(builder, inputs))
 
-    def overflow(self, point: np.ndarray) -> float:
+    def overflow(self, points: np.ndarray) -> np.ndarray:
         """The chance that some count lies near the end of its range; NaN if no count in it fits the data."""
-        return float(self._choices(point[None])[1][0])
+        return self._choices(points)[1]
+
+    def summed_values(self, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The discrete elements, drawn given each point, with zeros for the leaves; and each point's `overflow`."""
+        assert self.table
+        uniforms = 1 - rng.random((len(points), len(self._choices.inputs) - points.shape[1]))
+        choices, overflow = self._choices(np.hstack([points, uniforms]))
+        rows = choices.astype(int).clip(max=len(self.table.values) - 1)[:, self.table.groups]
+        return np.take_along_axis(self.table.values, rows, axis=0), overflow
+
+    def _draw_leaves(self, points: np.ndarray, rng: np.random.Generator) -> None:
+        density = self.density
+        assert density.sums
+        found = iter(self.link_whole(density.leaf_parameters)(points))
+        for value in density.sums.leaves:
+            node = density.model.values_to_rvs[value].owner
+            parameters = [next(found).astype(each.dtype) for each in node.op.dist_params(node)]
+            points[:, density.block(value)] = node.op.rng_fn(rng, *parameters, None).reshape(len(points), -1)
 
     @cached_property
     def _recorded(self) -> Linked:
@@ -109,13 +126,13 @@ class Target:
 
     def draws(self, points: np.ndarray, rng: np.random.Generator, checked: bool = True) -> Arrays:
         """Every free variable and Deterministic. Parameters that were summed out are drawn given each point."""
-        if table := self.table:
-            uniforms = 1 - rng.random((len(points), len(self._choices.inputs) - points.shape[1]))
-            choices, overflow = self._choices(np.hstack([points, uniforms]))
+        if self.table and self.density.sums:
+            chosen, overflow = self.summed_values(points, rng)
             if checked and overflow.mean() > MAX_OVERFLOW:
                 raise RangeTooShort
-            rows = choices.astype(int).clip(max=len(table.values) - 1)[:, table.groups]
-            points = np.hstack([points, np.take_along_axis(table.values, rows, axis=0)])
+            points = np.hstack([points, chosen])
+            if checked and self.density.sums.leaves:
+                self._draw_leaves(points, rng)
         variables = [*self.density.model.free_RVs, *self.density.model.deterministics]
         values = self._recorded(points)
         return {v.name: value.astype(v.dtype, copy=False) for v, value in zip(variables, values, strict=True)}

@@ -70,7 +70,7 @@ def _unreachable_potential(prepared: Prepared, cell: Cell) -> str:
 
 
 def _failed_trial(prepared: Prepared, cell: Cell) -> str:
-    """Simulates a few datasets. Any error but the two looked for is left for its replicate to report."""
+    """Simulates a few datasets. Any error but those looked for is left for its replicate to report."""
     forward = Forward(prepared, {} if cell.calibrates else cell.truth)
     simulate, trials = forward.simulate, _TRIAL_DRAWS
     if names_stan(cell.model.simulator):
@@ -83,15 +83,22 @@ def _failed_trial(prepared: Prepared, cell: Cell) -> str:
         with contextlib.suppress(Exception, SystemExit):
             try:
                 simulate({}, np.random.default_rng(trial))
-            except (OverflowError, InputError) as error:
+            except (OverflowError, NotImplementedError, InputError) as error:
                 errors.append(error)
     overflows = [error for error in errors if isinstance(error, OverflowError)]
-    if len(overflows) > _MOST_OVERFLOWING * _TRIAL_DRAWS and not cell.uses_pilot and not cell.model.prior:
+    draws_its_prior = not cell.uses_pilot and not cell.model.prior
+    if len(overflows) > _MOST_OVERFLOWING * _TRIAL_DRAWS and draws_its_prior:
         return (
             f"model.function: {overflows[0]}, as in {len(overflows)} of {trials} trials. Narrow that prior, "
             "fix its truth in mode=recovery, or test the model where your data live with mode=posterior_sbc"
         )
-    return str(errors[0]) if len(errors) - len(overflows) == trials else ""
+    if all(isinstance(error, NotImplementedError) for error in errors) and len(errors) == trials and draws_its_prior:
+        reason = str(errors[0]).partition("\n")[0]
+        return (
+            f"model.function: the model cannot be drawn from ({reason}). For a prior, give "
+            "model.prior, fix its truth in mode=recovery, or use mode=posterior_sbc. For data, give model.simulator"
+        )
+    return str(errors[0]) if sum(isinstance(error, InputError) for error in errors) == trials else ""
 
 
 def why_no_study(prepared: Prepared, cell: Cell) -> str:
