@@ -106,7 +106,7 @@ def replay_replicate(root: Path, settings: dict[str, Any]) -> Fit:
                     with writing(folder / f"{name}.npz") as temporary:
                         np.savez(temporary, **{key: _as_array(value) for key, value in arrays.items()})
                 single = fit_dataset(replicator, dataset, int(replicate), truth)
-        except (KeyboardInterrupt, RunError):
+        except KeyboardInterrupt, RunError:
             raise
         except BaseException as error:  # a panic in the sampler is no Exception
             write_text(folder / "traceback.txt", traceback.format_exc())

@@ -1,14 +1,17 @@
 """Discrete parameters, summed out or sampled, against exact posteriors."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 import pytest
-from fitting import agree, fits
+from fitting import agree, fits, unguarded
 from scipy import special, stats
 
 from harness.fitters.pymc import discrete
+from harness.fitters.pymc.density import Density
+from harness.fitters.pymc.target import Target
 
 
 @pytest.fixture(params=["summed", "sampled"])
@@ -88,7 +91,7 @@ def test_a_count_is_followed_across_a_valley(case):
 
 
 def test_a_mode_too_far_to_sum_is_flagged(monkeypatch):
-    monkeypatch.setattr(discrete, "MAX_NUMBERS", 1000)
+    monkeypatch.setattr(discrete, "MAX_NUMBERS", 3000)
     assert "modes" in fits(whole_or_a_tenth()[0])[0].flags
 
 
@@ -109,9 +112,13 @@ def test_missing_counts_are_drawn_rather_than_summed():
 
 def test_a_leaf_still_rules_out_its_invalid_parameters():
     with pm.Model() as model:
-        pm.Poisson("future", rate := pm.Normal("rate"))
-        pm.Normal("y", rate, 1, observed=0.0)
-    assert agree(means(fits(model, count=12), "rate", "future"), np.pi**-0.5)
+        pm.Poisson("future", rate := pm.Normal("rate", 2))
+        pm.Normal("y", rate, 1, observed=2.0)
+    density = Density(model, unguarded, summed=True)
+    plain = Target.of(density)
+    target = replace(plain, table=density.sums.counts(*plain.limits).table(np.arange(24), 18, discrete.MAX_NUMBERS))
+    heights = target.value.flat(np.array([[-0.1], [300.0]]))[:, 0]
+    assert not np.isfinite(heights[0]) and heights[1] == pytest.approx(2 * stats.norm.logpdf(300, 2))
 
 
 def test_counts_with_a_fixed_sum_still_move():

@@ -4,7 +4,6 @@ import json
 import os
 import pickle
 import shutil
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -40,8 +39,9 @@ def test_format_1_is_summarised_and_replayed(old, name):
     if name == "own":
         with pytest.raises(harness.InputError, match="trust=true"):
             harness.replay("old/own", replicate=2)
-        if sys.version_info[:2] != (3, 13):
-            pytest.skip("the stored code was compiled by Python 3.13")
+        with pytest.raises(harness.InputError, match=r"Python 3\.13 compiled.*mine\.py"):
+            harness.replay("old/own", replicate=2, trust=True)
+        shutil.copy("old/mine.py", "mine.py")
     table = harness.replay(f"old/{name}", replicate=2, trust=name == "own").table.set_index("quantity")
     stored = results.replicates().query("replicate == 2").set_index("quantity")
     scalars = table.index.intersection(stored.index)

@@ -115,7 +115,7 @@ def test_indices_may_depend_on_the_inputs():
     values = np.arange(12.0).reshape(3, 4), np.array([2, -1, 0, 1, 1])
     found, program = recorded([table, index], [table[index], table[:, index], table[index, index[::-1]]], values)
     expected = values[0][values[1]], values[0][:, values[1]], values[0][values[1], values[1][::-1]]
-    assert not program.calls_python and all(map(np.array_equal, found, expected))
+    assert not program.calls_python and all(map(np.array_equal, found, expected, strict=True))
 
 
 def test_repeated_rows_and_work_on_the_data_cost_nothing():

@@ -125,7 +125,7 @@ from scipy.stats import norm
 from m import model
 import my_constants
 {}
-def simulate(truth, rng):
+def simulate(truth: Unimported, rng):
     return {{"y": np.full(2, float({}))}}
 """
 IDIOMS = {
@@ -146,6 +146,9 @@ IDIOMS = {
     "masked": ("Y = np.ma.masked_equal([1, 2], 3 - NUMBER)", "Y.sum()"),
     "scipy": ("DIST = norm(NUMBER, 1)", "DIST.mean() + norm.mean()"),
     "pydantic": ("class Settings(pydantic.BaseModel):\n sd: float = NUMBER", "Settings().sd"),
+    "late annotation": ("def sd(frame: Unimported = None): return NUMBER", "sd()"),
+    "annotated class": ("class Plot:\n near: Plot | Unimported\n sd: float = NUMBER", "Plot().sd"),
+    "dataclass": ("import dataclasses\n@dataclasses.dataclass\nclass Plot:\n sd: Unimported = NUMBER", "Plot().sd"),
     "set from outside": ("my_constants.SD = NUMBER", "my_constants.SD"),
 }
 

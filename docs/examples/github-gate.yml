@@ -9,7 +9,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version: "3.14"
       # List the harness there by its git URL, with whatever your model imports.
       - run: pip install -r requirements.txt
       # Compiled models are keyed on their source, so a stale cache cannot hide an edit.

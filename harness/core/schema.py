@@ -103,7 +103,7 @@ class Headline(Section):
     measure: Annotated[list[Measure], BeforeValidator(_as_list)] | None = None
     axis: str | None = None
 
-    def or_else(self, default: "Headline") -> Self:
+    def or_else(self, default: Headline) -> Self:
         taken = {} if self.quantities else {"quantities": default.quantities, "called": self.called or default.called}
         return self.model_copy(update=taken)
 
@@ -180,7 +180,7 @@ class Cell(Section):
             idle["engine.pilot_ess"] = "no truth is drawn from a pilot's posterior"
         return idle
 
-    def can_fit(self, source: "Cell") -> bool:
+    def can_fit(self, source: Cell) -> bool:
         """Whether this model can take the datasets that the other's simulator makes."""
         return type(self) is type(source)
 
@@ -196,7 +196,7 @@ class Cell(Section):
         """The sections that `load_inputs` reads."""
         return {"model", "data"}
 
-    def load_inputs(self) -> "Inputs":
+    def load_inputs(self) -> Inputs:
         """Read what lives outside the config."""
         from harness.core.records import Inputs  # NumPy is slow to import
 

@@ -46,7 +46,7 @@ class Chains:
         """The number of chains, and their length."""
         return next(iter(self.draws.values())).shape[:2]
 
-    def followed_by(self, more: "Chains") -> "Chains":
+    def followed_by(self, more: Chains) -> Chains:
         draws = {name: np.concatenate([value, more.draws[name]], axis=1) for name, value in self.draws.items()}
         return Chains(draws, self.divergences + more.divergences, tuple(dict.fromkeys(self.flags + more.flags)))
 

@@ -24,7 +24,7 @@ class Reference(NamedTuple):
     def scores(self, point: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.root, point - self.centre)
 
-    def refitted(self, draws: np.ndarray) -> "Reference":
+    def refitted(self, draws: np.ndarray) -> Reference:
         """Moved towards the draws; the fewer they are, the more of its shape it keeps."""
         centre = draws.mean(axis=0)
         offsets, kept = draws - centre, 3 * len(centre)

@@ -57,7 +57,9 @@ def _named_dims(single: SingleFit) -> tuple[dict[str, tuple[str, ...]], dict[str
     dims, lengths = {}, {dim: len(names) for dim, names in coords.items()}
     for name, quantity in single.model.quantities.items():
         shape = single.draws[name].shape[1:] if name in single.draws else ()
-        if len(shape) == len(quantity.dims) > 0 and shape == tuple(map(lengths.setdefault, quantity.dims, shape)):
+        if len(shape) == len(quantity.dims) > 0 and shape == tuple(
+            map(lengths.setdefault, quantity.dims, shape, strict=True)
+        ):
             dims[name] = quantity.dims
     return dims, {dim: list(map(str, names)) for dim, names in coords.items()}
 

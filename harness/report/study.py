@@ -63,7 +63,7 @@ def _tables(results: Results) -> list[Table]:
     )
     if len(paired):
         shown = paired.head(MOST_ROWS)
-        paired["difference"] = pd.Series(map(with_error, shown["difference"], shown["mcse"]), dtype=str)
+        paired["difference"] = pd.Series(map(with_error, shown["difference"], shown["mcse"], strict=True), dtype=str)
         del paired["mcse"]
     measures = measures_table(results, results.summary.head(MOST_ROWS), MEASURES)
     replay = "To see one, run: python -m harness replay FOLDER cell=CELL replicate=NUMBER."

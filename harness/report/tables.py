@@ -35,7 +35,7 @@ def measures_table(results: Results, rows: pd.DataFrame, measures: tuple[str, ..
     table = readable(rows[[*results.varying, "quantity", *(["truth"] if rows["truth"].notna().any() else []), "n"]])
     for name in measures:
         if rows[name].notna().any():
-            table[name] = list(map(with_error, rows[name], rows[f"{name}_mcse"]))
+            table[name] = list(map(with_error, rows[name], rows[f"{name}_mcse"], strict=True))
     if rows["rank_p"].notna().any():
         table["rank_p"] = rows["rank_p"].map(number)
         if (rows["reading"] != "").any():

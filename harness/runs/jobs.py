@@ -1,12 +1,14 @@
 """A cell made ready to run anywhere, and the identity that its results are filed under."""
 
+import pickle
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import joblib
+import numpy as np
+from joblib.hashing import NumpyHasher
 
 from harness.config.overrides import flatten, within
 from harness.config.study import SOURCE_KEYS, Point
@@ -25,11 +27,11 @@ class Job:
     cell: Cell
     inputs: Inputs
     identity: Identity
-    source: "Job | None" = None
+    source: Job | None = None
     """The job whose simulator makes the datasets, if it is not this one."""
 
     @property
-    def simulating(self) -> "Job":
+    def simulating(self) -> Job:
         return self.source or self
 
     @property
@@ -47,6 +49,16 @@ class Job:
         return [folder for shipment in shipments for folder in shipment.folders]
 
 
+class _DataHasher(NumpyHasher):
+    """joblib pickles a dtype by Python's default protocol, and a baseline must outlive a change of that."""
+
+    def save(self, value: Any) -> None:
+        if isinstance(value, np.dtype):
+            self._hash.update(b"_HASHED_DTYPE" + pickle.dumps(value, protocol=4))
+        else:
+            super().save(value)
+
+
 def _libraries(*names: str) -> str:
     for name in set(names) - versions(*names).keys():
         raise InputError(f"engine: needs {name}, which is not installed; run: pip install {name}")
@@ -61,7 +73,7 @@ def _identify(cell: Cell, inputs: Inputs) -> Identity:
     flat["harness code"], flat["libraries"] = package_digest(), _libraries(*inputs.libraries, *cell.engine.extras)
     flat |= {f"model.{role} code": shipment.digest for role, shipment in inputs.code.items()}
     if inputs.dataset is not None:
-        flat["data contents"] = joblib.hash((inputs.dataset, None))[:12]  # as baselines record it
+        flat["data contents"] = _DataHasher().hash((inputs.dataset, None))[:12]  # as baselines record it
     flat |= {f"model.{part} code": digest for part, digest in inputs.digests.items()}
 
     def shapes_datasets(key: str) -> bool:
@@ -78,7 +90,7 @@ def _identify(cell: Cell, inputs: Inputs) -> Identity:
     return Identity(datasets, {key: value for key, value in flat.items() if key not in datasets})
 
 
-def _load(cell: Cell) -> Inputs:
+def load_cell(cell: Cell) -> Inputs:
     inputs = cell.load_inputs()
     programs = read_programs(cell)
     code = {**inputs.code, **{role: ship(program, "") for role, program in programs.items()}}
@@ -110,7 +122,7 @@ def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
 
     def job_of(labels: dict[str, Any], cell: Cell) -> Job:
         key = cell.model_dump_json(include=cell.input_keys())
-        inputs = loaded[key] = loaded.get(key) or _load(cell)
+        inputs = loaded[key] = loaded.get(key) or load_cell(cell)
         return Job(labels, cell, inputs, _identify(cell, inputs))
 
     for folders, group in groupby(points, _folders):

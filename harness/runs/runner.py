@@ -47,7 +47,7 @@ class Work:
         """Seconds per fit, leaving out the longest, which may have had to compile."""
         return (self.seconds - self.longest) / (self.finished - 1) if self.finished > 1 else self.seconds
 
-    def next_chunk(self, workers: int, neighbour: "Work") -> list[int]:
+    def next_chunk(self, workers: int, neighbour: Work) -> list[int]:
         """Until it has a pace of its own, a cell goes by that of a neighbour with the same model and engine."""
         guide, most = (self, 4 * self.finished) if self.finished else (neighbour, FIRST_FITS)
         mine, theirs = self.job.cell, guide.job.cell

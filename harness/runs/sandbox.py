@@ -110,7 +110,7 @@ class Sandbox:
                     continue
                 done += 1
                 yield message
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self.close()
             yield Record(replicates[done], "killed", f"the worker died with exit code {self._process.exitcode}")
 

@@ -1,10 +1,12 @@
 """Store a job beside its results, and read it back without running code that came from elsewhere."""
 
 import json
+import logging
 import pickle
 import platform
 import re
 import zipfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,13 +17,16 @@ import yaml
 from harness.config.files import read_yaml
 from harness.config.study import from_config, to_config
 from harness.core.records import Arrays, Identity, Inputs, short_hash
+from harness.core.schema import Cell
 from harness.errors import InputError
 from harness.runs import format_1
-from harness.runs.jobs import Job
+from harness.runs.jobs import Job, load_cell
 from harness.runs.manifest import CellEntry, CellFile, Damaged, read_json, write_json
 from harness.runs.store import write_text, writing
 from harness.runs.user_cache import recall, remember
+from harness.user_code.packing import Shipment
 
+log = logging.getLogger("harness")
 SOURCE = "simulate_with"
 _OURS = re.compile(
     r"harness\.families\.[\w.]+\.(schema:\w+Cell|family:assemble)|harness\.fitters\.settings:\w+Settings"
@@ -87,6 +92,16 @@ def read_arrays(folder: Path) -> Inputs:
     return Inputs(parts.get("data"), described.data, pilot=parts.get("pilot"), misfits=described.pilot_misfits)
 
 
+def _code_from_files(folder: Path, cell: Cell, python: str) -> Mapping[str, Shipment]:
+    cause = f"{folder} holds code that Python {python} compiled, so your files are read in its place"
+    try:
+        code = load_cell(cell).code
+    except InputError as error:
+        raise InputError(f"{cause}. Replay from the folder in which the study ran, since {error}") from error
+    log.warning("%s. The replay is of that study only if they have not been edited since", cause)
+    return code
+
+
 def read_job(folder: Path, trust: bool) -> Job:
     described, config = read_json(folder / "cell.json", CellFile), read_yaml(folder / "config.yaml")
     is_old, code_file = (folder / "inputs.pkl").exists(), folder / "code.pkl"
@@ -105,9 +120,10 @@ def read_job(folder: Path, trust: bool) -> Job:
             "If you trust whoever made the folder, add trust=true"
         )
     python = described.versions.get("python", "").rpartition(".")[0]
-    if package and python != platform.python_version().rpartition(".")[0]:
-        raise InputError(f"{folder} holds code compiled by Python {python}; replay it with that version")
-    if package:
+    # Bytecode runs only under the Python that compiled it. A graph with none of the user's functions holds no bytecode.
+    if b"CodeType" in package and python != platform.python_version().rpartition(".")[0]:
+        inputs = replace(inputs, code=_code_from_files(folder, from_config(config), python))
+    elif package:
         try:
             inputs = format_1.with_code(inputs, package) if is_old else replace(inputs, code=pickle.loads(package))
         except (pickle.UnpicklingError, EOFError) as error:

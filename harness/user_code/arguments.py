@@ -1,6 +1,7 @@
 """Call a user's functions."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from functools import partial
@@ -9,14 +10,19 @@ from typing import Any
 from harness.errors import InputError
 
 
+def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """An annotation may name what is imported for a type checker alone, so none is evaluated."""
+    return inspect.signature(function, annotation_format=Format.STRING).parameters
+
+
 def accepted(function: Any, arguments: Mapping[str, Any], by_name_only: bool = False) -> dict[str, Any]:
-    parameters = inspect.signature(function).parameters if callable(function) else {}
+    parameters = _parameters(function) if callable(function) else {}
     takes_any = not by_name_only and any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
     return {name: value for name, value in arguments.items() if takes_any or name in parameters}
 
 
 def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in inspect.signature(function).parameters.items()}
+    return {name: parameter.default for name, parameter in _parameters(function).items()}
 
 
 def with_arguments(function: Callable[..., Any], arguments: Mapping[str, Any], **if_named: Any) -> Callable[..., Any]:

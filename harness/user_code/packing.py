@@ -7,6 +7,7 @@ import inspect
 import io
 import pickle
 import sys
+from annotationlib import Format, get_annotations
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,11 @@ class _Pickler(cloudpickle.Pickler):
             return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         if type(value).__name__ == "FromFunctionOp":  # so does an Op made by `wrap_py`
             return object.__new__, (type(value),), vars(value)
+        if inspect.isfunction(value) and value.__annotate__:
+            try:
+                get_annotations(value)
+            except NameError:  # they name what is imported for a type checker alone, which cloudpickle cannot take
+                value.__annotations__ = get_annotations(value, format=Format.STRING)
         return super().reducer_override(value)
 
 
@@ -61,7 +67,7 @@ def ship(value: Any, reference: str, code: list[Any] | None = None) -> Shipment:
     }
     try:
         package = _dumps(unpacking, modules)
-    except (TypeError, pickle.PicklingError):  # a module that holds an open file, say, can still be imported
+    except TypeError, pickle.PicklingError:  # a module that holds an open file, say, can still be imported
         try:
             package, from_disk = _dumps(unpacking, set()), from_disk | modules - {"__main__"}
         except (TypeError, pickle.PicklingError) as error:

@@ -74,7 +74,7 @@ class OccupancyCell(ShippedCell):
     def prior_key(self, parameter: str) -> str:
         return parameter if parameter in self.priors else _intercept_of(parameter) or parameter
 
-    def regression(self, dataset: "Arrays | None") -> "Regression":
+    def regression(self, dataset: Arrays | None) -> Regression:
         from harness.families.occupancy.covariate_design import Covariates  # NumPy is slow to import
         from harness.families.occupancy.regression import Regression, levels_of
 
@@ -182,7 +182,7 @@ class OccupancyCell(ShippedCell):
     def input_keys(self) -> set[str]:
         return super().input_keys() | ({"design", "truth", "priors"} if self.model.is_regression else set())
 
-    def _load_regression(self) -> "Inputs":
+    def _load_regression(self) -> Inputs:
         inputs = super().load_inputs()
         if self.data.path is not None:
             from harness.families.occupancy.covariate_files import read_covariates  # pandas is slow to import
@@ -196,7 +196,7 @@ class OccupancyCell(ShippedCell):
             )
         return inputs
 
-    def load_inputs(self) -> "Inputs":
+    def load_inputs(self) -> Inputs:
         if self.model.is_regression:
             return self._load_regression()
         if self.data.path is None:

@@ -78,7 +78,7 @@ class OwnCell(Cell):
                 raise ValueError(f"engine: {self.engine.name} needs a PyMC model, in model.function")
         return self
 
-    def load_inputs(self) -> "Inputs":
+    def load_inputs(self) -> Inputs:
         from harness.families.own.load import load_model  # PyMC is slow to import
 
         return load_model(self, self.model)

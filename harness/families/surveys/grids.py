@@ -44,7 +44,7 @@ class Grid:
 
 
 def _batches(rows: Rows) -> Batches:
-    for batch in batched(rows, 500):
+    for batch in batched(rows, 500, strict=False):
         yield np.array([line for line, _ in batch]), pa.array([row for _, row in batch], pa.list_(pa.string()))
 
 

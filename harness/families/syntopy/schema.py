@@ -207,7 +207,7 @@ class SyntopyCell(ShippedCell):
                 raise ValueError(f"priors.{key}: unknown key; choose from {', '.join(known)}")
         return self
 
-    def load_inputs(self) -> "Inputs":
+    def load_inputs(self) -> Inputs:
         if self.data.path is None:
             return super().load_inputs()
         from harness.families.syntopy.files import read_pairs  # pandas is slow to import

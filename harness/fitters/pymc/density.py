@@ -103,7 +103,7 @@ class Density:
         """The log density and its gradient, if it has one."""
         try:
             slopes = self._slopes(self._unchecked[0])
-        except (NotImplementedError, NullTypeGradError):
+        except NotImplementedError, NullTypeGradError:
             return None
         return self._graph("gradient", [self._log_density, *slopes], *self._table)
 

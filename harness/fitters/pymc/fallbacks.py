@@ -20,7 +20,7 @@ def or_else(what_happens: str) -> Iterator[None]:
     """Carry on after the block if it raises, unless the error would stop the next method too."""
     try:
         yield
-    except (RangeTooShort, ImpossibleData, MemoryError):
+    except RangeTooShort, ImpossibleData, MemoryError:
         raise
     except Exception:
         log.debug(what_happens, exc_info=True)

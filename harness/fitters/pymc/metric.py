@@ -32,7 +32,7 @@ class Metric(NamedTuple):
         scaled = gradients * self.scale
         return scaled + scaled @ self.left.T @ self.right
 
-    def stretched(self, directions: np.ndarray, factors: np.ndarray) -> "Metric":
+    def stretched(self, directions: np.ndarray, factors: np.ndarray) -> Metric:
         """With orthonormal directions of w stretched, where the factor is far enough from 1."""
         kept = np.abs(np.log(factors)) > np.log(_WORTH_KEEPING)
         left = self.spread(directions[kept] * (factors[kept, None] - 1)) / self.scale

@@ -26,7 +26,7 @@ class Series:
     is_correlated = True
 
     @classmethod
-    def of(cls, node: Any, value: Any, length: int) -> "Series":
+    def of(cls, node: Any, value: Any, length: int) -> Series:
         """From the node of a `pm.AR` of order 1."""
         rhos, sigma = node.inputs[:2]
         rho = rhos[..., -1, None]

@@ -29,7 +29,7 @@ class Target:
     table: Table | None = None
 
     @classmethod
-    def of(cls, density: Density) -> "Target":
+    def of(cls, density: Density) -> Target:
         return cls(density, tuple(each.uncentred(density.sizes[each.value]) for each in density.hierarchies))
 
     @property
@@ -70,12 +70,12 @@ class Target:
     def limits(self) -> list[np.ndarray]:
         return [end[0] for end in self.link_whole(self.density.limits)(np.zeros((1, 0)))]
 
-    def uncentred(self, point: np.ndarray) -> tuple["Target", np.ndarray]:
+    def uncentred(self, point: np.ndarray) -> tuple[Target, np.ndarray]:
         """The target with no centring, and the point's place in it."""
         moved = self.link_whole(self.density.uncentred).flat(point[None])[0, : len(point)]
         return replace(Target.of(self.density), table=self.table), moved
 
-    def centred_at(self, point: np.ndarray, bends: np.ndarray) -> tuple["Target", np.ndarray]:
+    def centred_at(self, point: np.ndarray, bends: np.ndarray) -> tuple[Target, np.ndarray]:
         """The target centred to suit a peak of this uncentred one and its curvature; and that peak's place in it."""
         density, moved, centrings = self.density, point.copy(), []
         prior = None
