@@ -59,6 +59,15 @@ def test_four_modes_get_their_weights(engine):
     assert agree([(fit.draws["x"] < 0).mean(axis=0) for fit in found], mass[x < 0].sum() / mass.sum())
 
 
+def test_the_turns_of_an_angle_are_one_mode():
+    angles = np.random.default_rng(0).vonmises(2.3, 4, 20)
+    with pm.Model() as model:
+        pm.VonMises("y", pm.VonMises("heading", 0, 0.1), pm.Gamma("kappa", 3, 1), observed=angles)
+    target = Target.of(Density(model, unguarded))
+    found = [survey(target, np.random.default_rng(seed), False) for seed in range(10)]
+    assert all(len(each.peaks) == 1 and each.is_complete for each in found)
+
+
 def test_draws_that_lack_a_mode_are_noticed():
     model, rng = hard_models.squares(), np.random.default_rng(0)
     found, draws = survey(Target.of(Density(model, unguarded)), rng, False), fits(model)[0].draws

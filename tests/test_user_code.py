@@ -172,15 +172,19 @@ def test_ids_agree_between_processes_however_a_value_is_held():
     assert ids_elsewhere(models) == [replicator(model=model).job.id for model in models]
 
 
-def test_a_model_keeps_its_id_however_often_it_is_built_and_compiled():
+def test_a_model_keeps_its_id_after_a_copy_is_unpacked():
     script = """
-import pymc as pm, pytensor
+import gc, cloudpickle, pymc as pm
 from harness.user_code.fingerprint import Fingerprint
-for _ in range(2):
+def build():
     with pm.Model() as model:
         pm.NormalMixture("y", [0.3, 0.7], pm.Normal("means", [0, 9]), sigma=1, observed=[0.0, 9.0])
-    print(Fingerprint().hash(model))
-    pytensor.function([], model.basic_RVs, mode="FAST_COMPILE")
+    return model
+print(Fingerprint().hash(build()))
+packed = cloudpickle.dumps(build())
+gc.collect()
+unpacked = cloudpickle.loads(packed)
+print(Fingerprint().hash(build()))
 """
     first, second = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert first == second
