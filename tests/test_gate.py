@@ -90,6 +90,15 @@ def test_doubtful_results_are_retested(first, second, shares_baseline, passed):
     assert (settled.passed, settled.retested) == (passed, first == 0.01)
 
 
+@pytest.mark.parametrize(("p_value", "passed"), [(1e-18, False), (1e-3, True)])
+def test_a_retest_can_fail_a_check_that_was_not_in_doubt(p_value, passed):
+    first, second = (
+        [Check("cell", name, "calibration", p, "") for name, p in zip("xy", pair, strict=True)]
+        for pair in ((0.01, 0.5), (0.5, p_value))
+    )
+    assert [check.passed for check in decide(first, lambda cells: second, 0.001, 1)] == [True, passed]
+
+
 @pytest.mark.parametrize(
     "fault", ["half the data ignored", "returns the prior", "swapped covariates", "misaligned visits"]
 )

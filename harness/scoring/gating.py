@@ -14,6 +14,8 @@ from harness.scoring.uniformity import rank_p_value
 
 GATED_MEASURES = ("bias", "rmse", "coverage_89", "width_89")
 _RETEST_CHANCE = 0.2  # at most this share of sound runs need any retest
+_FIRST, _DOUBTED, _OTHERWISE = 0.5, 0.45, 0.05
+"""How a check's false alarms are shared: at the first stage, at its own retest, and at a retest for another check."""
 _WILD = 100
 
 Moments = tuple[float, float, int]
@@ -104,18 +106,24 @@ def decide(
     The rate is split evenly over the gate's `cells`, over a cell's checks, and over two stages. A
     retest that is independent of the first stage is reached so rarely that it can afford a looser
     threshold (Gandy & Scott 2020). One against the same baseline is not independent, and cannot.
+    A retest may also show a fault in a check that was not in doubt.
     """
     sizes = Counter(check.cell for check in first)
     share = {cell: 1 / (cells * size) for cell, size in sizes.items()}
     settled, doubtful = {}, []
     for check in first:
-        settled[check.key] = replace(check, passed=check.p_value > false_alarm_rate * share[check.cell] / 2)
+        settled[check.key] = replace(check, passed=check.p_value > _FIRST * false_alarm_rate * share[check.cell])
         if settled[check.key].passed and check.p_value <= _RETEST_CHANCE * share[check.cell]:
             doubtful.append(check)
     if doubtful:
         second = {check.key: check for check in retest(list(dict.fromkeys(check.cell for check in doubtful)))}
+        for key, again in second.items():
+            if key in settled and again.p_value <= _OTHERWISE * false_alarm_rate * share[again.cell]:
+                settled[key] = replace(again, passed=False, retested=True)
         for check in doubtful:
             again = second.get(check.key, replace(check, p_value=0.0, detail="the retest did not measure it"))
-            threshold = false_alarm_rate / 2 * (share[check.cell] if check.shares_baseline else 1 / _RETEST_CHANCE)
+            threshold = (
+                _DOUBTED * false_alarm_rate * (share[check.cell] if check.shares_baseline else 1 / _RETEST_CHANCE)
+            )
             settled[check.key] = replace(again, passed=again.p_value > threshold, retested=True)
     return list(settled.values())
