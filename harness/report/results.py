@@ -99,7 +99,7 @@ class Results:
         ]
         return pd.concat(frames, ignore_index=True)
 
-    def ranks(self, cell: int = 0) -> xr.DataTree:
+    def ranks(self, cell: int = 0) -> "xr.DataTree":  # noqa: UP037, as for api.py
         """Ranks jittered into (0, 1), in the group `prior_sbc` that `arviz.plot_ecdf_pit` reads."""
         import xarray as xr
 

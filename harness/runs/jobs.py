@@ -90,7 +90,7 @@ def _identify(cell: Cell, inputs: Inputs) -> Identity:
     return Identity(datasets, {key: value for key, value in flat.items() if key not in datasets})
 
 
-def load_cell(cell: Cell) -> Inputs:
+def _load(cell: Cell) -> Inputs:
     inputs = cell.load_inputs()
     programs = read_programs(cell)
     code = {**inputs.code, **{role: ship(program, "") for role, program in programs.items()}}
@@ -122,7 +122,7 @@ def make_jobs(points: list[Point], simulates: bool = True) -> list[Job]:
 
     def job_of(labels: dict[str, Any], cell: Cell) -> Job:
         key = cell.model_dump_json(include=cell.input_keys())
-        inputs = loaded[key] = loaded.get(key) or load_cell(cell)
+        inputs = loaded[key] = loaded.get(key) or _load(cell)
         return Job(labels, cell, inputs, _identify(cell, inputs))
 
     for folders, group in groupby(points, _folders):

@@ -15,12 +15,12 @@ import numpy as np
 import yaml
 
 from harness.config.files import read_yaml
-from harness.config.study import from_config, to_config
+from harness.config.study import Point, from_config, to_config
 from harness.core.records import Arrays, Identity, Inputs, short_hash
 from harness.core.schema import Cell
 from harness.errors import InputError
 from harness.runs import format_1
-from harness.runs.jobs import Job, load_cell
+from harness.runs.jobs import Job, make_jobs
 from harness.runs.manifest import CellEntry, CellFile, Damaged, read_json, write_json
 from harness.runs.store import write_text, writing
 from harness.runs.user_cache import recall, remember
@@ -95,11 +95,11 @@ def read_arrays(folder: Path) -> Inputs:
 def _code_from_files(folder: Path, cell: Cell, python: str) -> Mapping[str, Shipment]:
     cause = f"{folder} holds code that Python {python} compiled, so your files are read in its place"
     try:
-        code = load_cell(cell).code
+        (job,) = make_jobs([Point({}, cell)], simulates=False)
     except InputError as error:
         raise InputError(f"{cause}. Replay from the folder in which the study ran, since {error}") from error
     log.warning("%s. The replay is of that study only if they have not been edited since", cause)
-    return code
+    return job.inputs.code
 
 
 def read_job(folder: Path, trust: bool) -> Job:

@@ -16,8 +16,17 @@ from harness.loading import is_users_file, is_users_module
 GRAPH_LIBRARIES = ("pymc", "pytensor")
 Registration = tuple[str, str, type, Any]
 # These differ between processes, or are filled in when a class is first used.
-_UNSTABLE = ("__module__", "__doc__", "__firstlineno__", "__slotnames__", "_abc_impl", "__signature__")
-_UNSTABLE_FAMILIES = ("__pydantic", "__annotate", "__annotations_cache")
+_UNSTABLE = (
+    "__module__",
+    "__doc__",
+    "__firstlineno__",
+    "__slotnames__",
+    "_abc_impl",
+    "__signature__",
+    "__pydantic",
+    "__annotate",
+    "__annotations_cache",
+)
 
 
 def places_of(name: str) -> list[Path]:
@@ -83,9 +92,7 @@ class Fingerprint(NumpyHasher):
         if isinstance(value, type):
             self.classes.append(value)
             fields = vars(value).get("__pydantic_fields__", {}).values()
-            own = {
-                name: item for name, item in vars(value).items() if not name.startswith(_UNSTABLE + _UNSTABLE_FAMILIES)
-            }
+            own = {name: item for name, item in vars(value).items() if not name.startswith(_UNSTABLE)}
             return [value.__bases__, [(field.default, field.default_factory) for field in fields], own]
         if isinstance(value, ModuleType):
             own = vars(value) if is_users_module(value) else {}

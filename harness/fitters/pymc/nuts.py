@@ -46,19 +46,20 @@ class Nuts(PlainPymc):
             return None
         plain, start = Target.of(density), density.starts.initial()[None, : density.dimension]
         counts, longer = density.sums.counts(*plain.limits), _FIRST_REACH
-        while table := counts.table(np.arange(reach := longer), 0.75 * reach, discrete.MAX_NUMBERS):
-            target, longer = replace(plain, table=table), reach * 3 // 2
-            if counts.is_cut.any() and not target.overflow(start)[0] < 1e-8:
+        is_cut = counts.is_cut.any()
+        while table := counts.table(np.arange(longer), 0.75 * longer, discrete.MAX_NUMBERS):
+            target, reach, longer = replace(plain, table=table), longer, longer * 3 // 2
+            if is_cut and not target.overflow(start)[0] < 1e-8:
                 continue
             result = target.gradient.flat(start)[0]
             if np.isfinite(result[0]) and not np.isfinite(result).all():
                 break
             found = survey(target, rng, self.one_mode)
-            if counts.is_cut.any() and target.overflow(found.start[None])[0] > MAX_OVERFLOW:
+            if is_cut and target.overflow(found.start[None])[0] > MAX_OVERFLOW:
                 continue
             with suppress(RangeTooShort):
                 posterior = self._fit(found, settings, rng)
-                if not counts.is_cut.any() or (longer := reach_needed(found, counts, reach, rng)) == reach:
+                if not is_cut or (longer := reach_needed(found, counts, reach, rng)) == reach:
                     return posterior
                 self._has_far_mass = True
         return None
